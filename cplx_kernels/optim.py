@@ -1,0 +1,162 @@
+"""Adam and AdamW with torch's fused step, which torch itself refuses complex parameters.
+
+Adam treats the two parts of a complex number as two real numbers, so the fused step on real views
+gives torch's results. The state stays complex, and so checkpoints pass in both directions.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+__all__ = ["Adam", "AdamW"]
+
+# Without the wrapper that runs the step hooks: ours has run them already.
+_torch_step = inspect.unwrap(torch.optim.Adam.step)
+
+_FUSED_DTYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
+_PLAIN_TYPES = (torch.nn.Parameter, Tensor)
+
+
+class _Views(NamedTuple):
+    """One parameter's operands for the fused step. Making them anew costs more than the step."""
+
+    made_from: tuple[Any, ...]
+    launch: tuple[torch.device, torch.dtype]  # parameters that agree in this share a launch
+    tensors: tuple[Tensor, ...]  # step count, parameter, then the moments
+
+
+def _real(tensor: Tensor) -> Tensor:
+    return torch.view_as_real(tensor) if tensor.is_complex() else tensor
+
+
+def _laid_out_like(tensor: Tensor, param: Tensor) -> Tensor:
+    """The fused kernel walks raw memory, so every operand needs the parameter's strides."""
+    if tensor.stride() == param.stride() and not (tensor.is_conj() or tensor.is_neg()):
+        return tensor
+    return torch.empty_like(param).copy_(tensor)
+
+
+def _memory(param: Tensor, state: dict[str, Tensor], names: tuple[str, ...]) -> tuple[Any, ...]:
+    """Tells stale views: they keep their storage alive, so no other tensor gets its address."""
+    return (param.data_ptr(), param.shape, param.stride(), [state[n].data_ptr() for n in names])
+
+
+def _make_views(param: Tensor, state: dict[str, Tensor], names: tuple[str, ...]) -> _Views | None:
+    """Creates or adapts the state. None if the fused kernel cannot update this parameter."""
+    if (
+        param.dtype not in _FUSED_DTYPES
+        or param.device.type not in ("cpu", "cuda")
+        or param.layout != torch.strided
+        or param.is_conj()
+        or param.is_neg()
+        or param.stride() != torch.empty_like(param, device="meta").stride()
+    ):
+        return None
+    moments = names[1:]
+    if not state:
+        state["step"] = torch.zeros((), dtype=torch.float32, device=param.device)
+        state.update({name: torch.zeros_like(param) for name in moments})
+    for name in moments:
+        found = state[name]
+        if (found.shape, found.dtype, found.device) != (param.shape, param.dtype, param.device):
+            raise RuntimeError(
+                f"the optimizer's {name} is {found.dtype} {tuple(found.shape)} on {found.device}, "
+                f"but its parameter is {param.dtype} {tuple(param.shape)} on {param.device}: "
+                "make the optimizer anew after casting, moving or resizing a model"
+            )
+        state[name] = _laid_out_like(found, param)
+    state["step"] = state["step"].to(param.device, torch.float32)
+    step, *rest = (state[name].detach() for name in names)
+    tensors = (step, _real(param.detach()), *map(_real, rest))
+    return _Views(_memory(param, state, names), (param.device, tensors[1].dtype), tensors)
+
+
+def _fused_step(group: dict[str, Any], rows: list[tuple[Tensor, ...]]) -> None:
+    grads, steps, params, exp_avgs, exp_avg_sqs, *maxima = zip(*rows, strict=True)
+    lr = group["lr"]
+    if isinstance(lr, Tensor):
+        lr = lr.item() if lr.is_cpu else lr.to(params[0].device)
+    torch._foreach_add_(steps, 1)
+    (torch._fused_adamw_ if group["decoupled_weight_decay"] else torch._fused_adam_)(
+        params,
+        grads,
+        exp_avgs,
+        exp_avg_sqs,
+        maxima[0] if maxima else (),
+        steps,
+        lr=lr,
+        beta1=group["betas"][0],
+        beta2=group["betas"][1],
+        weight_decay=group["weight_decay"],
+        eps=group["eps"],
+        amsgrad=group["amsgrad"],
+        maximize=group["maximize"],
+    )
+    # The fused kernel does not, and autograd would miss a step taken between forward and backward.
+    torch.autograd.graph.increment_version(params)
+
+
+class Adam(torch.optim.Adam):
+    """`torch.optim.Adam`, fused by default, complex parameters included.
+
+    `fused=False`, any value of `foreach`, or `differentiable=True` selects torch's own step. So
+    does a parameter that the fused kernel cannot take, such as a sharded or a strided one.
+    """
+
+    def _plan(self) -> list[tuple[dict[str, Any], list[tuple[Tensor, ...]]]] | None:
+        """The launches of one step, or None if torch has to take it."""
+        # Made here, since unpickling and deepcopy do not call __init__.
+        cache: dict[int, _Views] = self.__dict__.setdefault("_views", {})
+        plan = []
+        for group in self.param_groups:
+            if (
+                group["fused"] is False
+                or (group["foreach"] is not None and not group["fused"])
+                or group["differentiable"]
+                or isinstance(group["betas"][0], Tensor)
+            ):
+                return None
+            names: tuple[str, ...] = ("step", "exp_avg", "exp_avg_sq")
+            if group["amsgrad"]:
+                names += ("max_exp_avg_sq",)
+            launches: dict[Any, list[tuple[Tensor, ...]]] = {}
+            for param in group["params"]:
+                grad = param.grad
+                if grad is None:
+                    continue
+                if type(param) not in _PLAIN_TYPES or grad.is_sparse or grad.dtype != param.dtype:
+                    return None
+                state = self.state[param]
+                views = cache.get(id(param))
+                if not (views and state and views.made_from == _memory(param, state, names)):
+                    views = _make_views(param, state, names)
+                    if views is None:
+                        return None
+                    cache[id(param)] = views
+                row = (_real(_laid_out_like(grad, param)), *views.tensors)
+                launches.setdefault(views.launch, []).append(row)
+            plan += [(group, rows) for rows in launches.values()]
+        return plan
+
+    @torch._disable_dynamo
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:  # type: ignore[override]
+        """Takes one step, and returns what `closure` returned."""
+        loss = None
+        if closure is not None:
+            with torch.enable_grad():
+                loss = closure()
+        with torch.set_grad_enabled(self.defaults["differentiable"]):
+            # A gradient scaler leaves `found_inf` here when it expects the step to unscale.
+            plan = None if hasattr(self, "found_inf") else self._plan()
+            if plan is None:
+                _torch_step(self)
+            for group, rows in plan or ():
+                _fused_step(group, rows)
+        return loss
+
+
+class AdamW(Adam, torch.optim.AdamW):
+    """`torch.optim.AdamW`, fused by default, complex parameters included."""
