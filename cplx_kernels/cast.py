@@ -1,0 +1,25 @@
+"""Changing a model's precision, which `Module.to` and `Module.double` get wrong on mixed models."""
+
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+ModuleT = TypeVar("ModuleT", bound=torch.nn.Module)
+
+
+def cast(module: ModuleT, dtype: torch.dtype) -> ModuleT:
+    """Casts parameters, gradients and buffers in place, and returns the module.
+
+    Complex tensors become `dtype`, which is complex64 or complex128. Floating-point tensors stay
+    real, and become float32 or float64 to match. Integer and boolean ones are left alone.
+    """
+    if dtype not in (torch.complex64, torch.complex128):
+        raise TypeError(f"dtype must be torch.complex64 or torch.complex128, got {dtype!r}")
+
+    def cast_tensor(tensor: Tensor) -> Tensor:
+        if tensor.is_complex():
+            return tensor.to(dtype)
+        return tensor.to(dtype.to_real()) if tensor.is_floating_point() else tensor
+
+    return module._apply(cast_tensor)

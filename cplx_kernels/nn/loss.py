@@ -1,0 +1,34 @@
+"""Losses for complex tensors."""
+
+import torch
+from torch import Tensor
+
+
+class MSELoss(torch.nn.Module):
+    """|input - target|^2, a real tensor. A complex number counts as one element in the mean.
+
+    Either argument may be real. Their shapes must be equal: broadcasting (n, 1) against (n,) would
+    silently train on the wrong loss.
+    """
+
+    def __init__(self, *, reduction: str = "mean") -> None:
+        super().__init__()
+        if reduction not in ("mean", "sum", "none"):
+            raise ValueError(f"reduction must be 'mean', 'sum' or 'none', got {reduction!r}")
+        self.reduction = reduction
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        if input.shape != target.shape:
+            raise ValueError(
+                f"input and target must have one shape, got {tuple(input.shape)} "
+                f"and {tuple(target.shape)}"
+            )
+        error = input - target
+        # Not abs() ** 2, which takes a root and has no second derivative at 0.
+        squares = (error * error.conj()).real
+        if self.reduction == "none":
+            return squares.contiguous()
+        return squares.mean() if self.reduction == "mean" else squares.sum()
+
+    def extra_repr(self) -> str:
+        return f"reduction={self.reduction!r}"
