@@ -1,0 +1,158 @@
+"""Each activation and its pullback in plain torch, differentiable to any order.
+
+A pullback takes the incoming gradient g and what the forward pass saved (the output y, or the
+pre-activation z) and returns dL/dRe z + i dL/dIm z, which is torch's convention.
+"""
+
+import math
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+aten = torch.ops.aten
+
+
+def _pairs(z: Tensor) -> Tensor:
+    return torch.view_as_real(z.resolve_conj())
+
+
+def _from_pairs(pairs: Tensor) -> Tensor:
+    return torch.view_as_complex(pairs if pairs.stride(-1) == 1 else pairs.contiguous())
+
+
+def split(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Lift a real function, or its pullback, to act on both parts of its complex arguments."""
+
+    def lifted(*arguments: Tensor | float) -> Tensor:
+        parts = [_pairs(a) if isinstance(a, Tensor) else a for a in arguments]
+        return _from_pairs(function(*parts))
+
+    return lifted
+
+
+def _direction(z: Tensor) -> Tensor:
+    """z / |z|, and 0 at 0. Rescaled first, since 1 / |z| and |z| itself can overflow."""
+    r = z.detach().abs()
+    scale = torch.where(r < 2.0**-40, 2.0**80, torch.where(r > 2.0**40, 2.0**-80, 1.0))
+    scaled = torch.where(r == 0, 1, z * scale)
+    return torch.where(r == 0, 0, _from_pairs(_pairs(scaled) / scaled.abs().unsqueeze(-1)))
+
+
+def identity(z: Tensor) -> Tensor:
+    return z
+
+
+def tanh_pullback(g: Tensor, y: Tensor) -> Tensor:
+    return g * (1 - y * y).conj_physical()
+
+
+relu = split(torch.relu)
+relu_pullback = split(lambda g, y: aten.threshold_backward(g, y, 0))
+leaky_relu = split(F.leaky_relu)
+leaky_relu_pullback = split(lambda g, z, slope: aten.leaky_relu_backward(g, z, slope, False))
+gelu = split(F.gelu)
+gelu_pullback = split(aten.gelu_backward)
+split_tanh = split(torch.tanh)
+split_tanh_pullback = split(aten.tanh_backward)
+split_sigmoid = split(torch.sigmoid)
+split_sigmoid_pullback = split(aten.sigmoid_backward)
+softshrink = split(F.softshrink)
+softshrink_pullback = split(lambda g, y, lambd: torch.where(y == 0, 0, g))
+
+
+def abs2(z: Tensor) -> Tensor:
+    return z.real * z.real + z.imag * z.imag
+
+
+def abs2_pullback(g: Tensor, z: Tensor) -> Tensor:
+    return 2 * g * z
+
+
+def abs_pullback(g: Tensor, z: Tensor) -> Tensor:
+    return g * torch.sgn(z)
+
+
+def real(z: Tensor) -> Tensor:
+    return z.real.clone()
+
+
+def _modrelu_is_off(r: Tensor, b: Tensor) -> Tensor:
+    return (r + b <= 0) | (r == 0)
+
+
+def modrelu(z: Tensor, b: Tensor) -> Tensor:
+    return torch.where(_modrelu_is_off(z.detach().abs(), b), 0, z + b * _direction(z))
+
+
+def modrelu_pullback(g: Tensor, z: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """The gradient of z, and each element's share of the gradient of b."""
+    r, u = z.abs(), _direction(z)
+    off = _modrelu_is_off(r, b)
+    turned = torch.where(off, 0, g * u.conj_physical())
+    across = turned.imag * b / torch.where(off, 1, r)
+    return torch.where(off, 0, g + 1j * u * across), turned.real
+
+
+def zrelu(z: Tensor) -> Tensor:
+    return zrelu_pullback(z, z)
+
+
+def zrelu_pullback(g: Tensor, y: Tensor) -> Tensor:
+    return torch.where(torch.minimum(y.real, y.imag) <= 0, 0, g)
+
+
+def cardioid(z: Tensor) -> Tensor:
+    return z * (0.5 + 0.5 * _direction(z).real)
+
+
+def cardioid_pullback(g: Tensor, z: Tensor) -> Tensor:
+    u = _direction(z)
+    return g * (0.5 + 0.5 * u.real) - 0.5j * u * ((g * u.conj_physical()).real * u.imag)
+
+
+def _within_gabor_support(z: Tensor, omega: float, scale: float) -> Tensor:
+    """Clamp z to a square outside which the wavelet underflows, so that nothing overflows."""
+    limit = abs(omega) / scale**2 + 30 / abs(scale) if scale else math.inf
+    return _from_pairs(_pairs(z).clamp(-limit, limit)) if limit < 1e38 else z
+
+
+def gabor(z: Tensor, omega: float, scale: float) -> Tensor:
+    z = _within_gabor_support(z, omega, scale)
+    return torch.exp(1j * omega * z - abs2(scale * z))
+
+
+def gabor_pullback(g: Tensor, z: Tensor, omega: float, scale: float) -> Tensor:
+    z = _within_gabor_support(z, omega, scale)
+    turned = g * gabor(z, omega, scale).conj_physical()
+    return -1j * omega * turned - 2 * scale**2 * turned.real * z
+
+
+def gaussian(z: Tensor) -> Tensor:
+    return torch.exp(-abs2(z))
+
+
+def gaussian_pullback(g: Tensor, z: Tensor) -> Tensor:
+    return -2 * g * gaussian(z) * z
+
+
+def lorentzian(z: Tensor) -> Tensor:
+    return (1 + abs2(z)).reciprocal()
+
+
+def lorentzian_pullback(g: Tensor, z: Tensor) -> Tensor:
+    y = lorentzian(z)
+    return -2 * g * y * (y * z)
+
+
+def odd_rational(z: Tensor) -> Tensor:
+    # |z|^2 overflows long before z / |z|^2 underflows, so large values are scaled down first.
+    scale = torch.where(z.detach().abs() > 2.0**40, 2.0**-70, 1.0)
+    scaled = z * scale
+    return scaled * (scale / (scale * scale + abs2(scaled)))
+
+
+def odd_rational_pullback(g: Tensor, z: Tensor) -> Tensor:
+    y = odd_rational(z)
+    return g * lorentzian(z) - 2 * (g * y.conj_physical()).real * y

@@ -1,0 +1,115 @@
+"""Dense and grouped complex layers, with the activation fused in."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from cplx_kernels import functional
+from cplx_kernels._checks import check_precision
+from cplx_kernels.activations import Activation
+from cplx_kernels.nn.activations import as_module
+
+
+class _FusedLayer(torch.nn.Module):
+    """What both layers hold: a weight (..., out, in), a bias (..., out) and an activation."""
+
+    weight: torch.nn.Parameter
+    bias: torch.nn.Parameter | None
+    activation: Activation | None
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        bias: bool,
+        device: torch.device | str | None,
+        dtype: torch.dtype | None,
+        activation: str | Activation | None,
+        precision: str | None,
+    ) -> None:
+        super().__init__()
+        dtype = torch.complex64 if dtype is None else dtype
+        if dtype not in (torch.complex64, torch.complex128):
+            raise ValueError(f"dtype must be torch.complex64 or torch.complex128, but got {dtype}")
+        check_precision(precision)
+        self.out_features, self.in_features = shape[-2:]
+        self.precision = precision
+        self.weight = torch.nn.Parameter(torch.empty(shape, device=device, dtype=dtype))
+        self.register_parameter(
+            "bias", torch.nn.Parameter(self.weight.new_empty(shape[:-1])) if bias else None
+        )
+        self.activation = as_module(activation, device, dtype)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw the weight and bias as `torch.nn.Linear` does, to the bit."""
+        if self.weight.numel():
+            rows = self.weight if self.weight.dim() == 2 else self.weight.view(-1, self.in_features)
+            torch.nn.init.kaiming_uniform_(rows, a=math.sqrt(5))
+        if self.bias is not None:
+            bound = 1 / math.sqrt(self.in_features) if self.in_features else 0
+            torch.nn.init.uniform_(self.bias, -bound, bound)
+
+    def extra_repr(self) -> str:
+        text = f"in_features={self.in_features}, out_features={self.out_features}"
+        text += f", bias={self.bias is not None}"
+        return text if self.precision is None else f"{text}, precision={self.precision!r}"
+
+
+class Linear(_FusedLayer):
+    """activation(x @ weight.T + bias) in one kernel.
+
+    Has the arguments, `state_dict` and seeded initial values of a complex `torch.nn.Linear`, and
+    `dtype=None` means complex64. It is no subclass of that, so that a tool which rewrites
+    `torch.nn.Linear` layers cannot drop the activation. The activation's module only describes the
+    function: it is not called, so hooks on it do not run.
+    """
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+        *,
+        activation: str | Activation | None = None,
+        precision: str | None = None,
+    ) -> None:
+        super().__init__((out_features, in_features), bias, device, dtype, activation, precision)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.linear(
+            input, self.weight, self.bias, self.activation, precision=self.precision
+        )
+
+
+class GroupedLinear(_FusedLayer):
+    """A block-diagonal `Linear`: (..., groups, in_features) -> (..., groups, out_features).
+
+    The weight is (groups, out_features, in_features) and the bias (groups, out_features).
+    """
+
+    def __init__(
+        self,
+        groups: int,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+        *,
+        activation: str | Activation | None = None,
+        precision: str | None = None,
+    ) -> None:
+        shape = (groups, out_features, in_features)
+        super().__init__(shape, bias, device, dtype, activation, precision)
+        self.groups = groups
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional._grouped_linear(
+            input, self.weight, self.bias, self.activation, precision=self.precision
+        )
+
+    def extra_repr(self) -> str:
+        return f"groups={self.groups}, {super().extra_repr()}"
