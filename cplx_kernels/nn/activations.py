@@ -149,7 +149,7 @@ class Gabor(Activation):
 
 
 class ModReLU(Activation):
-    """relu(r + bias) z / r, and 0 at 0. The bias is learnable: one, or one a feature (last axis)."""
+    """relu(r + bias) z / r, and 0 at 0. The learnable bias is one, or one a feature (last axis)."""
 
     name = "modrelu"
 
