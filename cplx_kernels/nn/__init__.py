@@ -21,7 +21,9 @@ from cplx_kernels.nn.activations import (
     Tanh,
     ZReLU,
 )
+from cplx_kernels.nn.dropout import Dropout
 from cplx_kernels.nn.linear import GroupedLinear, Linear
+from cplx_kernels.nn.loss import MSELoss
 
 __all__ = [
     "GELU",
@@ -30,6 +32,7 @@ __all__ = [
     "Activation",
     "CReLU",
     "Cardioid",
+    "Dropout",
     "Gabor",
     "Gaussian",
     "GroupedLinear",
@@ -37,6 +40,7 @@ __all__ = [
     "LeakyReLU",
     "Linear",
     "Lorentzian",
+    "MSELoss",
     "ModReLU",
     "OddRational",
     "Real",
