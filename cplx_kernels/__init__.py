@@ -4,12 +4,17 @@ from cplx_kernels import nn, optim, reference
 from cplx_kernels._backend import backend_for
 from cplx_kernels.cast import cast
 from cplx_kernels.functional import linear, matmul, modewise_linear
+from cplx_kernels.interop.checkpoints import convert_state_dict
+from cplx_kernels.interop.conversion import conversion_report, convert
 
 __version__ = "0.1.0"
 
 __all__ = [
     "backend_for",
     "cast",
+    "conversion_report",
+    "convert",
+    "convert_state_dict",
     "linear",
     "matmul",
     "modewise_linear",

@@ -142,7 +142,7 @@ class Adam(torch.optim.Adam):
         return plan
 
     @torch._disable_dynamo
-    def step(self, closure: Callable[[], Any] | None = None) -> Any:  # type: ignore[override]
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Takes one step, and returns what `closure` returned."""
         loss = None
         if closure is not None:

@@ -1,0 +1,117 @@
+"""`convert`, and the report of what it would do."""
+
+import copy
+import warnings
+from typing import NamedTuple
+
+from torch.nn import Module
+
+from cplx_kernels._checks import check_precision
+from cplx_kernels.activations import ACTIVATIONS
+from cplx_kernels.interop.evidence import class_name, has_hooks
+from cplx_kernels.interop.fused import BorrowedModReLU, FusedAway
+from cplx_kernels.interop.layers import hand_over
+from cplx_kernels.interop.plan import Step, plan
+from cplx_kernels.nn.linear import Linear
+
+
+class Entry(NamedTuple):
+    """One linear layer in a conversion report."""
+
+    name: str
+    type: str
+    swapped: bool
+    activation: str | None
+    new_parameters: bool
+    reason: str
+
+    def __str__(self) -> str:
+        done = ["swapped"] * self.swapped + ["new parameters"] * self.new_parameters
+        if self.activation:
+            done.append(f"fused with {self.activation}")
+        text = ", ".join(done) or "left alone"
+        if self.reason:
+            text += f"; not fused: {self.reason}" if self.swapped else f": {self.reason}"
+        return f"{self.name or '(the model)'} ({self.type}): {text}"
+
+
+class Report(tuple[Entry, ...]):
+    """The entries, in the model's order. Prints as a line a layer."""
+
+    def __repr__(self) -> str:
+        return "\n".join(map(str, self)) or "no linear layers"
+
+
+def conversion_report(model: Module, *, fuse: bool = True) -> Report:
+    """What `convert` would do to each linear layer, and why it would not do more.
+
+    Changes nothing.
+    """
+    return Report(
+        Entry(
+            step.name,
+            class_name(type(step.old)),
+            step.replacement is not None,
+            None if step.activation is None else step.activation.name,
+            step.replacement is not None and step.replacement.new_parameters,
+            step.reason,
+        )
+        for step in plan(model, fuse)
+    )
+
+
+def _swap(step: Step, precision: str | None) -> Module:
+    if step.replacement is not None:
+        layer = step.replacement.layer
+        hand_over(step.old, layer)
+        layer.precision = precision
+    elif step.activation is not None:
+        # Ours already. A twin takes the activation, since others may still hold the layer.
+        layer = copy.copy(step.old)  # type: ignore[assignment]
+        layer._modules = dict(layer._modules)
+        hand_over(step.old, layer)
+    else:
+        return step.old
+    for slot in step.slots:
+        slot.parent._modules[slot.key] = layer
+    return layer
+
+
+def _fuse(step: Step, layer: Module) -> None:
+    activation, slot = step.activation, step.slots[0]
+    (key, old), (_, reader) = slot.after(1), slot.after(2)
+    assert activation is not None
+    assert old is not None
+    only_read = type(reader) is Linear and not has_hooks(reader)
+    holder = FusedAway(old, copies=ACTIVATIONS[activation.name].saves_output and not only_read)
+    if isinstance(activation, BorrowedModReLU):
+        activation = activation.borrowing_from(holder)
+    layer.activation = activation.train(old.training)
+    slot.parent._modules[key] = holder
+
+
+def convert(model: Module, *, fuse: bool = True, precision: str | None = None) -> Module:
+    """Swaps a model's complex linear layers for `ck.nn.Linear`, in place, and returns the model.
+
+    Takes the layers of torch, complexPyTorch, complextorch and torchcomplex. What cannot be swapped
+    safely is left alone, and `conversion_report` says why. If the model is itself one such layer,
+    the result is its replacement.
+
+    Args:
+        fuse: also move into each layer the activation that follows it in a `Sequential`, where
+            that is known to be one of ours.
+        precision: for the swapped layers; see `ck.linear`.
+    """
+    check_precision(precision)
+    steps = plan(model, fuse)
+    if remade := [step for step in steps if step.replacement and step.replacement.new_parameters]:
+        warnings.warn(
+            f"new Parameters replace those of {', '.join(s.name or 'the model' for s in remade)}: "
+            "make the optimizer anew, and pass old checkpoints through ck.convert_state_dict",
+            stacklevel=2,
+        )
+    layers = [_swap(step, precision) for step in steps]
+    for step, layer in zip(steps, layers, strict=True):
+        if step.activation is not None:
+            _fuse(step, layer)
+    return layers[0] if steps and steps[0].old is model else model

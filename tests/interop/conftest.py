@@ -1,0 +1,46 @@
+import importlib
+import os
+from operator import attrgetter
+
+import pytest
+import torch
+
+PEERS = {
+    "complexPyTorch": "complexPyTorch.complexLayers",
+    "complextorch": "complextorch.nn",
+    "cplxmodule": "cplxmodule.nn",
+    "torchcomplex": "torchcomplex.nn",
+    "torchcvnn": "torchcvnn.nn",
+}
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def peer():
+    """Looks up "peer.Name". A missing peer skips the test, except in CI, where it fails."""
+    load = importlib.import_module if os.environ.get("CI") == "true" else pytest.importorskip
+
+    def lookup(name):
+        package, _, rest = name.partition(".")
+        return attrgetter(rest)(load(PEERS[package]))
+
+    return lookup
+
+
+@pytest.fixture
+def same_function():
+    """Asserts that two models agree in their output and in their input's gradient."""
+
+    def check(new, old, features=5, dtype=torch.complex64):
+        x = torch.randn(2, 19, features, dtype=dtype, requires_grad=True)
+        found, right = new(x), old(x)
+        torch.testing.assert_close(found, right, rtol=1e-4, atol=1e-5)
+        grad = torch.randn_like(right)
+        grads = (torch.autograd.grad(y, x, grad) for y in (found, right))
+        torch.testing.assert_close(*grads, rtol=1e-4, atol=1e-5)
+
+    return check
