@@ -32,27 +32,41 @@ def _real(tensor: Tensor) -> Tensor:
     return torch.view_as_real(tensor) if tensor.is_complex() else tensor
 
 
-def _laid_out_like(tensor: Tensor, param: Tensor) -> Tensor:
+def _local(tensor: Tensor) -> Tensor:
+    """This rank's shard of a DTensor, and any other tensor as it is.
+
+    Torch's own step takes real views of whole DTensors. Where the shards are uneven those views are
+    copies, and the parameter silently never changes.
+    """
+    return getattr(tensor, "_local_tensor", tensor)
+
+
+def _laid_out_like(tensor: Any, param: Any) -> Tensor:
     """The fused kernel walks raw memory, so every operand needs the parameter's strides."""
-    if tensor.stride() == param.stride() and not (tensor.is_conj() or tensor.is_neg()):
+    if type(param) not in _PLAIN_TYPES and tensor.placements != param.placements:
+        tensor = tensor.redistribute(placements=param.placements)
+    local = _local(tensor)
+    if local.stride() == _local(param).stride() and not (local.is_conj() or local.is_neg()):
         return tensor
     return torch.empty_like(param).copy_(tensor)
 
 
 def _memory(param: Tensor, state: dict[str, Tensor], names: tuple[str, ...]) -> tuple[Any, ...]:
     """Tells stale views: they keep their storage alive, so no other tensor gets its address."""
-    return (param.data_ptr(), param.shape, param.stride(), [state[n].data_ptr() for n in names])
+    local = _local(param)
+    addresses = [_local(state[name]).data_ptr() for name in names]
+    return (local.data_ptr(), local.shape, local.stride(), addresses)
 
 
 def _make_views(param: Tensor, state: dict[str, Tensor], names: tuple[str, ...]) -> _Views | None:
     """Creates or adapts the state. None if the fused kernel cannot update this parameter."""
+    local = _local(param)
     if (
         param.dtype not in _FUSED_DTYPES
         or param.device.type not in ("cpu", "cuda")
-        or param.layout != torch.strided
-        or param.is_conj()
-        or param.is_neg()
-        or param.stride() != torch.empty_like(param, device="meta").stride()
+        or local.is_conj()
+        or local.is_neg()
+        or local.stride() != torch.empty_like(local, device="meta").stride()
     ):
         return None
     moments = names[1:]
@@ -69,8 +83,8 @@ def _make_views(param: Tensor, state: dict[str, Tensor], names: tuple[str, ...])
             )
         state[name] = _laid_out_like(found, param)
     state["step"] = state["step"].to(param.device, torch.float32)
-    step, *rest = (state[name].detach() for name in names)
-    tensors = (step, _real(param.detach()), *map(_real, rest))
+    step, *rest = (_local(state[name]).detach() for name in names)
+    tensors = (step, _real(local.detach()), *map(_real, rest))
     return _Views(_memory(param, state, names), (param.device, tensors[1].dtype), tensors)
 
 
@@ -103,7 +117,7 @@ class Adam(torch.optim.Adam):
     """`torch.optim.Adam`, fused by default, complex parameters included.
 
     `fused=False`, any value of `foreach`, or `differentiable=True` selects torch's own step. So
-    does a parameter that the fused kernel cannot take, such as a sharded or a strided one.
+    does a parameter that the fused kernel cannot take, such as a strided slice.
     """
 
     def _plan(self) -> list[tuple[dict[str, Any], list[tuple[Tensor, ...]]]] | None:
@@ -127,7 +141,11 @@ class Adam(torch.optim.Adam):
                 grad = param.grad
                 if grad is None:
                     continue
-                if type(param) not in _PLAIN_TYPES or grad.is_sparse or grad.dtype != param.dtype:
+                if (
+                    type(_local(param)) not in _PLAIN_TYPES
+                    or grad.layout != torch.strided
+                    or grad.dtype != param.dtype
+                ):
                     return None
                 state = self.state[param]
                 views = cache.get(id(param))
@@ -136,7 +154,7 @@ class Adam(torch.optim.Adam):
                     if views is None:
                         return None
                     cache[id(param)] = views
-                row = (_real(_laid_out_like(grad, param)), *views.tensors)
+                row = (_real(_local(_laid_out_like(grad, param))), *views.tensors)
                 launches.setdefault(views.launch, []).append(row)
             plan += [(group, rows) for rows in launches.values()]
         return plan
