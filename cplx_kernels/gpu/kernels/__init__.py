@@ -1,0 +1,1 @@
+"""Triton source. Nothing here allocates memory or chooses a tile."""

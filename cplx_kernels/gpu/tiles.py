@@ -1,0 +1,97 @@
+"""The rule that picks a product's route, arithmetic and tile. `bench/gpu_tune.py` checks it.
+
+Sizes in a tile are those of the real product that stands for the complex one.
+"""
+
+from typing import NamedTuple
+
+from cplx_kernels.gpu.launch import Chip, cdiv
+
+
+class Form(NamedTuple):
+    """How many real rows, columns and terms stand for one complex row, column and term."""
+
+    x_rows: int
+    w_rows: int
+    depth: int
+
+
+class Tile(NamedTuple):
+    rows: int
+    columns: int
+    depth: int
+    warps: int
+    stages: int
+    #: Copy packed operands with the tensor memory accelerator.
+    tma: bool = False
+
+    def count(self, m: int, n: int, form: Form) -> int:
+        return cdiv(m * form.x_rows, self.rows) * cdiv(n * form.w_rows, self.columns)
+
+
+class Plan(NamedTuple):
+    scheme: str
+    tile: Tile
+    #: Parts of the K axis that are summed side by side.
+    slices: int = 1
+
+
+#: Schemes of the direct kernel, which reads operands where they lie, and of the packed one.
+DIRECT = {"highest": "3xtf32", "high": "tf32", "medium": "tf32"}
+PACKED = {"highest": "3xfp16", "high": "fp16", "medium": "bf16"}
+
+SHALLOW = Tile(32, 64, 16, 4, 1)
+SMALL = Tile(16, 32, 64, 4, 3)
+MEDIUM = Tile(64, 64, 32, 4, 3)
+LARGE = Tile(128, 64, 32, 8, 3)
+
+#: Complex elements of one operand that are packed at a time. It bounds the workspace.
+PANEL = 2**25
+#: Multiply-adds from which a product is long enough to hide the packed route's four launches.
+PACKING_PAYS = 2**29
+#: The least K that is worth a second launch to split, and the least that a slice gets.
+LONG, SLICE = 4096, 256
+
+
+def choose(groups: int, m: int, n: int, k: int, form: Form, precision: str, chip: Chip) -> Plan:
+    if k <= 8 or chip.capability < 80:
+        # So few terms leave tensor cores nothing to gain, and older chips have none for float32.
+        return Plan("fp32", SHALLOW)
+    if groups * m * n * k >= PACKING_PAYS and min(m, n, k) >= 128:
+        tile = _packed_tile(groups, m, n, form, precision, chip)
+        slices = _slices(groups * tile.count(m, n, form), k, chip.processors)
+        return Plan(PACKED[precision], tile, slices)
+    tile = _direct_tile(groups, m, n, k, form, chip)
+    slices = _slices(groups * tile.count(m, n, form), k, chip.processors) if k >= LONG else 1
+    return Plan(DIRECT[precision], tile, slices)
+
+
+def chains(chip: Chip) -> bool:
+    """Whether two dots may share an accumulator. Triton miscompiles that in tensor memory."""
+    return not 100 <= chip.capability < 120
+
+
+def _slices(tiles: int, k: int, processors: int) -> int:
+    return max(1, min(processors // tiles, k // SLICE))
+
+
+def _direct_tile(groups: int, m: int, n: int, k: int, form: Form, chip: Chip) -> Tile:
+    """The largest tile that is over half full and keeps most of the chip busy."""
+    most_slices = k // SLICE if k >= LONG else 1
+    for tile in (LARGE, MEDIUM):
+        full = 2 * m * form.x_rows > tile.rows and 2 * n * form.w_rows > tile.columns
+        if full and 4 * groups * tile.count(m, n, form) * most_slices >= 3 * chip.processors:
+            return tile
+    return SMALL
+
+
+def _packed_tile(groups: int, m: int, n: int, form: Form, precision: str, chip: Chip) -> Tile:
+    if not 90 <= chip.capability < 120:
+        # Operands pass through registers here, and a block may have only 99 KB of shared memory.
+        return Tile(128, 64, 32, 8, 4) if precision == "highest" else Tile(128, 128, 64, 8, 3)
+    if precision == "highest":
+        return Tile(128, 128, 64, 8, 3, tma=True)
+    wide = Tile(128, 256, 64, 8, 3, tma=True)
+    if n * form.w_rows >= 4 * wide.columns and groups * wide.count(m, n, form) >= chip.processors:
+        return wide
+    return Tile(128, 128, 64, 8, 3, tma=True)
