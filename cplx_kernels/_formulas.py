@@ -120,13 +120,13 @@ def _within_gabor_support(z: Tensor, omega: float, scale: float) -> Tensor:
 
 def gabor(z: Tensor, omega: float, scale: float) -> Tensor:
     z = _within_gabor_support(z, omega, scale)
-    return torch.exp(1j * omega * z - abs2(scale * z))
+    return torch.exp(1j * z * omega - abs2(scale * z))
 
 
 def gabor_pullback(g: Tensor, z: Tensor, omega: float, scale: float) -> Tensor:
     z = _within_gabor_support(z, omega, scale)
     turned = g * gabor(z, omega, scale).conj_physical()
-    return -1j * omega * turned - 2 * scale**2 * turned.real * z
+    return -1j * turned * omega - 2 * scale**2 * turned.real * z
 
 
 def gaussian(z: Tensor) -> Tensor:
