@@ -1,0 +1,82 @@
+import pytest
+import torch
+from torch._dynamo.testing import CompileCounterWithBackend
+
+import cplx_kernels as ck
+from cplx_kernels.activations import ACTIVATIONS
+from tests.pytorch.models import assert_same, batch, results, run_python, seeded_model
+
+
+@pytest.fixture(autouse=True)
+def _fresh_compiler(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "inductor"))
+    torch.compiler.reset()
+
+
+FIRST_CALL = """
+import sys, torch
+from tests.pytorch.models import batch, results, seeded_model
+model = seeded_model()
+compiled = torch.compile(model, fullgraph=True)
+torch.save([results(compiled, model, batch(rows)) for rows in (7, 4, 33)], sys.argv[1])
+"""
+
+
+def test_inductor_as_the_very_first_call_then_with_a_changing_batch(tmp_path):
+    run_python("-c", FIRST_CALL, tmp_path / "results.pt")
+    model = seeded_model()
+    right = [results(model, model, batch(rows)) for rows in (7, 4, 33)]
+    assert_same(torch.load(tmp_path / "results.pt"), right)
+
+
+def test_one_graph_of_our_ops_serves_every_batch():
+    model, counter = seeded_model(), CompileCounterWithBackend("aot_eager")
+    compiled = torch.compile(model, backend=counter, fullgraph=True, dynamic=True)
+    for rows in (7, 2, 129):
+        assert_same(results(compiled, model, batch(rows)), results(model, model, batch(rows)))
+    assert counter.frame_count == 1
+    ours = [node for node in counter.graphs[0].graph.nodes if "cplx_kernels" in str(node.target)]
+    assert len(ours) == (0 if ck.backend_for(batch()) == "reference" else 5)
+
+
+def test_every_activation_in_training_and_inference():
+    torch.manual_seed(0)
+    layers = torch.nn.ModuleList(ck.nn.Linear(5, 3, activation=name) for name in ACTIVATIONS)
+    x = torch.randn(19, 5, dtype=torch.complex64) / 4
+
+    def run(x):
+        return torch.cat([layer(x.conj()) for layer in layers])
+
+    compiled = torch.compile(run, backend="aot_eager", fullgraph=True)
+    assert_same(results(compiled, layers, x), results(run, layers, x))
+    with torch.no_grad():
+        assert_same(compiled(x), run(x))
+
+
+@pytest.mark.skipif(
+    not hasattr(torch._functorch.config, "enable_complex_wrapper"), reason="new in torch 2.14"
+)
+def test_with_the_complex_wrapper():
+    model = seeded_model()
+    with torch._functorch.config.patch(enable_complex_wrapper=True):
+        compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
+        found = results(compiled, model, batch())
+    assert_same(found, results(model, model, batch()))
+
+
+def test_a_converted_model_with_dropout_loss_and_optimizer():
+    def train(compile):
+        torch.manual_seed(0)
+        first, last = (torch.nn.Linear(5, 5, dtype=torch.complex64) for _ in range(2))
+        layers = [first, ck.nn.ModReLU(5, -0.1), last, ck.nn.CReLU(), ck.nn.Dropout(0.2)]
+        model = ck.convert(torch.nn.Sequential(*layers))
+        optimizer, mse = ck.optim.Adam(model.parameters(), lr=0.01, eps=1e-3), ck.nn.MSELoss()
+        loss = compile(lambda x: mse(model(x), x), fullgraph=True)
+        step = compile(optimizer.step)
+        for _ in range(2):
+            loss(batch()).backward()
+            step()
+        return model.state_dict()
+
+    compiled = train(lambda f, **options: torch.compile(f, backend="aot_eager", **options))
+    assert_same(compiled, train(lambda f, **options: f))

@@ -1,0 +1,55 @@
+"""Run by torchrun: trains on this rank's half of a batch, and saves what it finds."""
+
+import sys
+
+import torch
+import torch.distributed as dist
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import DTensor
+from torch.nn.parallel import DistributedDataParallel
+
+import cplx_kernels as ck
+from tests.pytorch.models import batch, seeded_model
+
+
+def whole(tensor):
+    return (tensor.full_tensor() if isinstance(tensor, DTensor) else tensor).detach().clone()
+
+
+def train(model, x):
+    """The gradients of two steps, then the parameters. Several of those shard unevenly."""
+    optimizer, found = ck.optim.AdamW(model.parameters(), lr=0.01, eps=1e-3), []
+    for _ in range(2):
+        optimizer.zero_grad()
+        model(x).mean().backward()
+        found.append([whole(p.grad) for p in model.parameters()])
+        optimizer.step()
+    return [*found, [whole(p) for p in model.parameters()]]
+
+
+def average(grad):
+    grad = grad / dist.get_world_size()
+    dist.all_reduce(grad)
+    return grad
+
+
+def sharded(model):
+    """FSDP2 refuses a mix of dtypes, so the real parameters stay whole, as docs/pytorch.md says."""
+    real = {p for p in model.parameters() if not p.is_complex()}
+    for p in real:
+        p.register_hook(average)
+    mesh = init_device_mesh("cpu", (2,))
+    for module in (model.first, model.grouped, model.last, model):
+        fully_shard(module, mesh=mesh, ignored_params=real)
+    assert isinstance(model.grouped.weight, DTensor)
+    return model
+
+
+if __name__ == "__main__":
+    dist.init_process_group("gloo")
+    x = batch(8).chunk(2)[dist.get_rank()]
+    wrappers = {"ddp": DistributedDataParallel, "fsdp2": sharded}
+    found = {name: train(wrap(seeded_model()), x) for name, wrap in wrappers.items()}
+    torch.save(found, f"{sys.argv[1]}/rank{dist.get_rank()}.pt")
+    dist.destroy_process_group()
