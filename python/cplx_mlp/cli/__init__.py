@@ -4,12 +4,17 @@ import sys
 
 import typer
 
+from cplx_mlp.cli import canonical
+
 app = typer.Typer(
     help="Train, apply and compare complex-valued MLPs.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(canonical.canonicalize)
+app.command()(canonical.diff)
+app.command()(canonical.merge)
 
 
 def main(args: list[str] | None = None) -> None:
