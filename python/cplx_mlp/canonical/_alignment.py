@@ -11,6 +11,7 @@ from cplx_mlp.canonical._convert import read, write
 from cplx_mlp.canonical._frames import check_pair, head_conflict, input_map, label_conflict, reframe
 from cplx_mlp.canonical._layers import Layer, move, norms, reciprocal, select
 from cplx_mlp.canonical._matching import fit, fit_in_order
+from cplx_mlp.canonical._mirror import with_mirror_image
 from cplx_mlp.model import MLP
 
 _BALANCING_SWEEPS = 8
@@ -60,8 +61,8 @@ def _match_outputs(layers: list[Layer], target: list[Layer]) -> None:
     layer.settle_bias(around=goal.bias)
 
 
-def _align_layers(layers: list[Layer], target: list[Layer]) -> None:
-    """Coordinate descent on the distance between the balanced weights."""
+def _align_layers(layers: list[Layer], target: list[Layer]) -> float:
+    """Coordinate descent on the squared distance between balanced weights, which it returns."""
     target = copy.deepcopy(target)
     for layer, goal in zip(layers, target, strict=True):
         layer.tied = goal.tied = layer.tied or goal.tied
@@ -79,6 +80,13 @@ def _align_layers(layers: list[Layer], target: list[Layer]) -> None:
             break
     for index, factors in scales.items():
         move(layers, index, 1 / factors)
+    return distance
+
+
+def _nearest(layers: list[Layer], model: MLP, target: list[Layer]) -> list[Layer]:
+    images = with_mirror_image(layers, model)
+    distances = [_align_layers(image, target) for image in images]
+    return images[np.argmin(distances)]
 
 
 def _mean(networks: list[list[Layer]]) -> list[Layer]:
@@ -99,12 +107,11 @@ def align(model: MLP, to: MLP) -> MLP:
     finds a moved copy of `to`, but otherwise need not find the nearest arrangement.
     """
     check_pair(model, to, ("the model", "the target"), same_shape=True)
-    layers, target = read(model, complex_input=to.encoding is None), read(to)
+    layers, target = read(model), read(to)
     if conflict := label_conflict(model, to):
         raise ValueError(conflict)
     reframe(target, to, model)
-    _align_layers(layers, target)
-    return write(layers, like=model)
+    return write(_nearest(layers, model, target), like=model)
 
 
 def _check_mergeable(first: MLP, model: MLP, number: int) -> None:
@@ -129,10 +136,11 @@ def merge(models: Iterable[MLP]) -> MLP:
     first = models[0]
     for number, model in enumerate(models[1:], 2):
         _check_mergeable(first, model, number)
-    networks = [read(model) for model in models]
-    for model, layers in zip(models[1:], networks[1:], strict=True):
+    networks = [read(first)]
+    for model in models[1:]:
+        layers = read(model)
         reframe(layers, model, first)
-        _align_layers(layers, networks[0])
+        networks.append(_nearest(layers, model, networks[0]))
     # The first model is no better a guide than the others, so each then moves toward the rest.
     for _ in range(_MERGING_ROUNDS if len(models) > 2 else 0):
         for place, layers in enumerate(networks):

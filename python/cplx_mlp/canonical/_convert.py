@@ -74,7 +74,7 @@ def read(model: MLP, *, complex_input: bool = False, add_biases: bool = False) -
     real, real_input = is_real(model), takes_real_data(model) and not complex_input
     has_biases = add_biases or all(linear.bias is not None for linear in linears)
     centre: complex = 0
-    layers = []
+    layers: list[Layer] = []
     for linear in linears:
         name, constants, parameter = unpack(linear.activation)
         output = len(layers) == len(linears) - 1

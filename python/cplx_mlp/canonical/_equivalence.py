@@ -16,6 +16,7 @@ from cplx_mlp.canonical._forms import reduce_layers
 from cplx_mlp.canonical._frames import check_pair, head_conflict, input_map, label_conflict, reframe
 from cplx_mlp.canonical._layers import Layer, fold, move, norms, reciprocal
 from cplx_mlp.canonical._matching import compare, merge_duplicates
+from cplx_mlp.canonical._mirror import with_mirror_image
 from cplx_mlp.canonical._symmetry import UNIQUE, is_linear
 from cplx_mlp.model import MLP
 
@@ -78,6 +79,22 @@ def _share_units(
     return np.append(outputs[~constant], 1), int(lone[~constant].sum())
 
 
+def _difference(first: list[Layer], second: list[Layer], rtol: float) -> tuple[float, str]:
+    """The largest gap between outputs that read shared units, and where the models first part."""
+    layers = _side_by_side(first, second)
+    columns, findings = np.ones(layers[0].rows.shape[1]), []
+    for index, layer in enumerate(first[:-1]):
+        columns, lone = _share_units(layers, index, len(layer), columns, rtol)
+        if lone:
+            total = len(layer) + len(second[index])
+            findings.append(f"hidden layer {index + 1} has no match for {lone} of {total} units")
+    outputs = np.arange(len(first[-1]))
+    layers[-1].settle_bias()
+    gap = compare(layers[-1], outputs, outputs + len(outputs), columns)[0].max()
+    findings.append(f"the output weights differ by {gap:.2g} of their length")
+    return gap, findings[0]
+
+
 def _proof(model: MLP) -> str | None:
     """Why different reduced weights mean different functions, where that is known."""
     *hidden, output = [unpack(linear.activation)[:2] for linear in model._linears]
@@ -114,22 +131,13 @@ def equivalent(a: MLP, b: MLP, *, rtol: float = 1e-5) -> Equivalence:
     reduce_layers(first)
     reduce_layers(second)
 
-    layers = _side_by_side(first, second)
-    columns, findings = np.ones(a.sizes[0] + 1), []
-    for index, layer in enumerate(first[:-1]):
-        columns, lone = _share_units(layers, index, len(layer), columns, rtol)
-        if lone:
-            total = len(layer) + len(second[index])
-            findings.append(f"hidden layer {index + 1} has no match for {lone} of {total} units")
-    outputs = np.arange(a.sizes[-1])
-    layers[-1].settle_bias()
-    gap = compare(layers[-1], outputs, outputs + len(outputs), columns)[0].max()
+    images = [second] if unknown_data else with_mirror_image(second, b)
+    gap, finding = min(_difference(first, image, rtol) for image in images)
     if gap <= rtol:
         return Equivalence(True, True, f"the units match, up to symmetry, to within rtol={rtol:g}")
 
-    findings.append(f"the output weights differ by {gap:.2g} of their length")
     gain, offset = input_map(b, a)
     scaled = ", with the different input scalings allowed for" * bool(any(gain - 1) or any(offset))
     proof = _proof(a)
     verdict = proof or "No known symmetry relates the two, but their functions may still agree"
-    return Equivalence(False, bool(proof), f"{findings[0]} (rtol={rtol:g}{scaled}). {verdict}.")
+    return Equivalence(False, bool(proof), f"{finding} (rtol={rtol:g}{scaled}). {verdict}.")

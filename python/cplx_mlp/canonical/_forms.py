@@ -5,6 +5,7 @@ import numpy as np
 from cplx_mlp.canonical._convert import read, write
 from cplx_mlp.canonical._layers import Layer, fold, move, reciprocal, select
 from cplx_mlp.canonical._matching import merge_duplicates
+from cplx_mlp.canonical._mirror import with_mirror_image
 from cplx_mlp.canonical._symmetry import ANY_PHASE, ROOTS, Symmetry, phase
 from cplx_mlp.model import MLP
 
@@ -43,7 +44,7 @@ def reduce_layers(layers: list[Layer]) -> None:
         for index in reversed(hidden):
             select(layers, index, np.flatnonzero(layers[index + 1].weights.any(axis=0)))
         for index in hidden:
-            fold(layers, index, ~layers[index].weights.any(axis=1))
+            fold(layers, index, np.count_nonzero(layers[index].weights, axis=1) == 0)
             merge_duplicates(layers, index)
 
 
@@ -58,6 +59,17 @@ def _standardize(layers: list[Layer], index: int) -> None:
     if symmetry.conjugates:
         move(layers, index, np.ones(len(layer)), _pivots(layer.rows.imag) < 0)
     layer.settle_bias(around=1j * _TILT)
+
+
+def _arrange(layers: list[Layer]) -> float:
+    """Standardize and sort every layer. Returns a key that tells the result from other forms."""
+    for index, layer in enumerate(layers[:-1]):
+        _standardize(layers, index)
+        # Sort what will be stored, so that rounding cannot upset the order.
+        stored = np.column_stack([layer.rows, layer.thresholds]).astype(layer.storage)
+        select(layers, index, np.lexsort([*stored.real.T, *stored.imag.T, sort_keys(stored)]))
+    _standardize(layers, len(layers) - 1)
+    return sum(sort_keys(layer.rows).sum() for layer in layers)
 
 
 def reduce(model: MLP) -> MLP:
@@ -79,10 +91,6 @@ def canonicalize(model: MLP) -> MLP:
     """
     layers = read(model)
     reduce_layers(layers)
-    for index, layer in enumerate(layers[:-1]):
-        _standardize(layers, index)
-        # Sort what will be stored, so that rounding cannot upset the order.
-        stored = np.column_stack([layer.rows, layer.thresholds]).astype(layer.storage)
-        select(layers, index, np.lexsort([*stored.real.T, *stored.imag.T, sort_keys(stored)]))
-    _standardize(layers, len(layers) - 1)
-    return write(layers, like=model)
+    forms = with_mirror_image(layers, model)
+    keys = [_arrange(form) for form in forms]
+    return write(forms[np.argmax(keys)], like=model)
