@@ -1,0 +1,90 @@
+// Moves up to kLanes elements between a row of a View and registers, whatever its layout.
+#pragma once
+
+#include "kernels.h"
+#include "simd.h"
+
+namespace cplx {
+namespace {
+
+__attribute__((noinline)) inline Vec gather(const float* p, int64_t stride, int count) {
+  if (stride == 0 && count >= kLanes) return splat(*p);
+  Vec v{};
+  for (int i = 0; i < at_most(kLanes, count); ++i) v[i] = p[i * stride];
+  return v;
+}
+
+__attribute__((noinline)) inline void scatter(float* p, int64_t stride, Vec v, int count) {
+  for (int i = 0; i < at_most(kLanes, count); ++i) p[i * stride] = v[i];
+}
+
+// `count` is how many elements the row has left. Lanes past it are zero, as is the imaginary part
+// of a real view.
+CPLX_INLINE Complex read(const View& view, int64_t row, int64_t col, int count) {
+  const float* p = view.data + row * view.row_stride + col * view.col_stride;
+  if (!view.complex) {
+    if (view.col_stride != 1) return {gather(p, view.col_stride, count), Vec{}};
+    return {count >= kLanes ? load(p) : load_first(p, count), Vec{}};
+  }
+  Complex z;
+  if (__builtin_expect(view.col_stride == 2, 1)) {
+    const bool whole = __builtin_expect(count >= kLanes, 1);
+    const Vec low = whole ? load(p) : load_first(p, 2 * count);
+    const Vec high = whole ? load(p + kLanes) : load_first(p + kLanes, 2 * count - kLanes);
+    z = {shuffle<evens>(low, high), shuffle<odds>(low, high)};
+  } else {
+    z = {gather(p, view.col_stride, count), gather(p + 1, view.col_stride, count)};
+  }
+  return {z.re, view.conjugate ? -z.im : z.im};
+}
+
+// A real view takes the real part.
+CPLX_INLINE void write(const View& view, int64_t row, int64_t col, int count, Complex z) {
+  float* p = view.data + row * view.row_stride + col * view.col_stride;
+  if (__builtin_expect(!has_dense_rows(view), 0)) {
+    scatter(p, view.col_stride, z.re, count);
+    if (view.complex) scatter(p + 1, view.col_stride, z.im, count);
+  } else if (!view.complex) {
+    count >= kLanes ? store(p, z.re) : store_first(p, z.re, count);
+  } else if (count >= kLanes) {
+    store(p, shuffle<zip_low>(z.re, z.im));
+    store(p + kLanes, shuffle<zip_high>(z.re, z.im));
+  } else {
+    store_first(p, shuffle<zip_low>(z.re, z.im), 2 * count);
+    store_first(p + kLanes, shuffle<zip_high>(z.re, z.im), 2 * count - kLanes);
+  }
+}
+
+// Fetches a rectangle of a view into L2 a few lines at a time, between pieces of other work.
+class Prefetcher {
+ public:
+  Prefetcher() = default;
+
+  Prefetcher(const View& view, int64_t rows, int64_t cols) {
+    const bool by_rows = has_dense_rows(view);
+    if (rows <= 0 || cols <= 0 || !(by_rows || has_dense_rows(transposed(view)))) return;
+    run_ = reinterpret_cast<const char*>(view.data);
+    runs_ = by_rows ? rows : cols;
+    pitch_ = 4 * (by_rows ? view.row_stride : view.col_stride);
+    // One line more than the bytes need, since a run seldom starts on a line.
+    run_bytes_ = 4 * element_floats(view) * (by_rows ? cols : rows) + kLine - 1;
+  }
+
+  int64_t lines() const { return runs_ * ceil_div(run_bytes_, kLine); }
+
+  CPLX_INLINE void advance(int lines) {
+    for (; lines > 0 && runs_ > 0; --lines) {
+      __builtin_prefetch(run_ + position_, 0, 2);
+      position_ += kLine;
+      if (position_ >= run_bytes_) position_ = 0, run_ += pitch_, --runs_;
+    }
+  }
+
+ private:
+  static constexpr int kLine = 64;
+  const char* run_ = nullptr;
+  int64_t runs_ = 0, pitch_ = 0, run_bytes_ = 0, position_ = 0;
+};
+
+}  // namespace
+}  // namespace cplx
