@@ -150,7 +150,7 @@ def odd_rational(z: Tensor) -> Tensor:
     # |z|^2 overflows long before z / |z|^2 underflows, so large values are scaled down first.
     scale = torch.where(z.detach().abs() > 2.0**40, 2.0**-70, 1.0)
     scaled = z * scale
-    return scaled * (scale / (scale * scale + abs2(scaled)))
+    return scaled * (scale * scale + abs2(scaled)).reciprocal() * scale
 
 
 def odd_rational_pullback(g: Tensor, z: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """The table of activations, which drives the reference path, the tests and the docs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,12 +57,21 @@ def row_of(name: str) -> Row:
     return ACTIVATIONS[name]
 
 
-def activate(
-    z: Tensor, name: str, constants: tuple[float, ...], parameter: Tensor | None
-) -> Tensor:
+def activate(z: Tensor, name: str, constants: Sequence[float], parameter: Tensor | None) -> Tensor:
     """Apply an activation in plain torch."""
     function = ACTIVATIONS[name].function
     return function(z, *constants) if parameter is None else function(z, parameter)
+
+
+def pull_back(
+    grad: Tensor, saved: Tensor, name: str, constants: Sequence[float], parameter: Tensor | None
+) -> tuple[Tensor, Tensor | None]:
+    """The gradient of z in plain torch, and each element's share of the parameter's."""
+    pullback = ACTIVATIONS[name].pullback
+    assert pullback is not None
+    if parameter is None:
+        return pullback(grad, saved, *constants), None
+    return pullback(grad, saved, parameter)
 
 
 def activate_checked(z: Tensor, activation: Unpacked, features: int) -> Tensor:
