@@ -64,9 +64,8 @@ def _launch(kernel: str, first: Tensor, *rest: object) -> bool:
 
 
 def _start() -> ModuleType | None:
-    backend = _setting("CPLX_KERNELS_BACKEND", ("auto", "triton", "reference"))
     instruction_set = _setting("CPLX_KERNELS_CPU_ISA", INSTRUCTION_SETS)
-    if backend == "reference":
+    if REQUESTED == "reference":
         return None
     try:
         module = _binding.load()
@@ -74,7 +73,7 @@ def _start() -> ModuleType | None:
         _warn_of_fallback("the kernels", error)
         return None
     module.connect(_launch, activate, pull_back)
-    module.send_cpu_to_triton(backend == "triton" and os.environ.get("TRITON_INTERPRET") == "1")
+    module.send_cpu_to_triton(REQUESTED == "triton" and os.environ.get("TRITON_INTERPRET") == "1")
     if instruction_set and not module.use_instruction_set(instruction_set):
         raise ValueError(
             f"CPLX_KERNELS_CPU_ISA is {instruction_set!r}, but this processor's best instruction "
@@ -83,6 +82,7 @@ def _start() -> ModuleType | None:
     return module
 
 
+REQUESTED = _setting("CPLX_KERNELS_BACKEND", ("auto", "triton", "reference"))
 binding = _start()
 _BUILD = _binding.digest() if binding else ""
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-PRECISIONS = ("highest", "high", "medium")
+#: Each precision, with its limit on the relative Frobenius error of a product.
+ERROR_LIMITS = {"highest": 2e-6, "high": 1e-3, "medium": 5e-3}
 _COMPLEX_OF = {
     torch.float32: torch.complex64,
     torch.complex64: torch.complex64,
@@ -15,8 +16,8 @@ _COMPLEX_OF = {
 
 
 def check_precision(precision: str | None) -> None:
-    if precision is not None and precision not in PRECISIONS:
-        raise ValueError(f"unknown precision {precision!r}; choose from {', '.join(PRECISIONS)}")
+    if precision is not None and precision not in ERROR_LIMITS:
+        raise ValueError(f"unknown precision {precision!r}; choose from {', '.join(ERROR_LIMITS)}")
 
 
 def check_tensors(**arguments: object) -> None:

@@ -1,0 +1,131 @@
+"""`python -m cplx_kernels`: check the kernels on this machine, or time them on your shapes."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+import torch
+
+from cplx_kernels import _backend, _environment, _selfcheck
+from cplx_kernels._bench import cases, results
+from cplx_kernels._checks import ERROR_LIMITS
+from cplx_kernels.activations import ACTIVATIONS
+
+_DEFAULT_SHAPES = [shape for shape in cases.DENSE if shape.flops < 2e9]
+#: The most elements in a benchmark's operand or result: 2 GiB each, of which it holds several.
+_MOST_ELEMENTS = 2**28
+
+
+def _check_device(device: torch.device) -> bool:
+    backend = _backend.backend_for(torch.empty(0, dtype=torch.complex64, device=device))
+    outcomes = list(_selfcheck.checks(device))
+    failed = [(name, error, limit) for name, error, limit in outcomes if not error <= limit]
+    name, error, limit = max(outcomes, key=lambda outcome: outcome[1] / outcome[2])
+    print(
+        f"{backend} on {device}: {len(outcomes) - len(failed)} of {len(outcomes)} checks passed; "
+        f"nearest its limit: {name}, {error:.1e} of {limit:.0e}"
+    )
+    for name, error, limit in failed:
+        print(f"  FAILED {name}: error {error:.1e}, limit {limit:.0e}")
+    if backend == "reference" and _backend.REQUESTED != "reference":
+        print("  FAILED to load the kernels: the warning above has the cause and the remedy")
+        return False
+    return not failed
+
+
+def check(_: argparse.Namespace) -> int:
+    cpu = torch.device("cpu")
+    print(_environment.summary(cpu))
+    default = _backend.backend_for(torch.empty(0, dtype=torch.complex64))
+    passed = [_check_device(cpu)]
+    for backend in _backend.cpu_backends():
+        if backend != default:
+            with _backend.forced(backend):
+                passed.append(_check_device(cpu))
+    for index in range(torch.cuda.device_count()):
+        print(f"cuda:{index} is {torch.cuda.get_device_name(index)}")
+        passed.append(_check_device(torch.device("cuda", index)))
+    return 0 if all(passed) else 1
+
+
+def bench(options: argparse.Namespace) -> int:
+    print(_environment.summary(options.device))
+    on_gpu = options.device.type == "cuda"
+    if on_gpu and options.device.index is not None:
+        torch.cuda.set_device(options.device)
+    for backward in (False, True):
+        for cuda_graph in (False, True)[: 1 + on_gpu]:
+            rows = []
+            for shape in options.shape or _DEFAULT_SHAPES:
+                case = cases.Case(
+                    shape, options.activation, options.precision, backward, options.device
+                )
+                rows.append(results.measure(case, ("native", "naive"), options.seconds, cuda_graph))
+            print(f"\n{results.title(rows[0])}\n\n{results.table(rows)}")
+    return 0
+
+
+def _shape(text: str) -> cases.Shape:
+    sizes = [
+        int(size) if size.strip().isdecimal() else 0 for size in text.replace("x", ",").split(",")
+    ]
+    if len(sizes) != 3 or 0 in sizes:
+        raise argparse.ArgumentTypeError(f"got {text!r}, but need three positive integers: M,K,N")
+    m, k, n = sizes
+    if max(m * k, k * n, m * n) > _MOST_ELEMENTS:
+        raise argparse.ArgumentTypeError(f"{text} has a matrix of over {_MOST_ELEMENTS:,} elements")
+    return cases.Shape(m, k, n)
+
+
+def _device(text: str) -> torch.device:
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    known = ["cpu", *["cuda"] * bool(gpus), *gpus]
+    if text not in known:
+        raise argparse.ArgumentTypeError(f"got {text!r}, but this machine has {', '.join(known)}")
+    return torch.device(text)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="python -m cplx_kernels", description=__doc__)
+    commands = parser.add_subparsers(required=True, metavar="{check,bench}")
+    commands.add_parser(
+        "check", help="compare every back end of this machine with complex128"
+    ).set_defaults(run=check)
+    timing = commands.add_parser(
+        "bench", help="time ours beside torch's complex Linear and four real products"
+    )
+    timing.set_defaults(run=bench)
+    timing.add_argument(
+        "--shape",
+        type=_shape,
+        action="append",
+        metavar="M,K,N",
+        help="batch, inputs and outputs; may be repeated (default: a range of typical shapes)",
+    )
+    timing.add_argument(
+        "--activation",
+        choices=ACTIVATIONS,
+        default="relu",
+        metavar="A",
+        help="%(choices)s (default: relu)",
+    )
+    timing.add_argument("--precision", choices=ERROR_LIMITS, default="highest")
+    timing.add_argument(
+        "--device",
+        type=_device,
+        default="cuda" if torch.cuda.is_available() else "cpu",
+        help="cpu, cuda or cuda:N (default: the GPU where there is one)",
+    )
+    timing.add_argument(
+        "--seconds", type=float, default=0.3, help="time spent on a row (default: 0.3)"
+    )
+    options = parser.parse_args(arguments)
+    try:
+        return options.run(options)
+    except results.WrongResultError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,74 @@
+"""Compares the kernels on this machine with the reference in complex128."""
+
+import copy
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from cplx_kernels import functional, reference
+from cplx_kernels._checks import ERROR_LIMITS
+from cplx_kernels.activations import ACTIVATIONS
+from cplx_kernels.nn import Gabor, ModReLU
+
+#: An activation may amplify the product's error by a few ulps.
+_ACTIVATION_LIMIT = 2 * ERROR_LIMITS["highest"]
+
+
+def _widen(tensor: Tensor) -> Tensor:
+    return tensor.detach().to("cpu", torch.complex128 if tensor.is_complex() else torch.float64)
+
+
+def _error(ours: Callable[..., Tensor], exact: Callable[..., Tensor], *operands: Tensor) -> float:
+    """The largest relative error of the value and the gradients, in norm or in the worst element."""
+    narrow = [tensor.requires_grad_() for tensor in operands]
+    wide = [_widen(tensor).requires_grad_() for tensor in operands]
+    y, expected = ours(*narrow), exact(*wide)
+    grad = torch.randn_like(y)
+    errors = []
+    for actual, truth in zip(
+        (y, *torch.autograd.grad(y, narrow, grad)),
+        (expected, *torch.autograd.grad(expected, wide, _widen(grad))),
+        strict=True,
+    ):
+        size, error = truth.detach().abs(), (_widen(actual) - truth.detach()).abs()
+        errors += [error.norm() / size.norm(), error.max() / size.max() / 2]
+    return float(torch.stack(errors).max())
+
+
+def checks(device: torch.device) -> Iterator[tuple[str, float, float]]:
+    """Yield each check's name, error and limit."""
+    torch.manual_seed(0)
+
+    def random(*shape: int) -> Tensor:
+        return torch.randn(shape, dtype=torch.complex64).to(device)
+
+    def dense(m: int, k: int, n: int) -> list[Tensor]:
+        return [random(m, k), random(n, k) * 0.4 / k**0.5, random(n) * 0.2]
+
+    for precision, limit in ERROR_LIMITS.items():
+        ours = partial(functional.linear, precision=precision)
+        for m, k, n in ((1, 130, 67), (150, 410, 290)):
+            yield (
+                f"{m}x{k}x{n}, {precision}",
+                _error(ours, reference.linear, *dense(m, k, n)),
+                limit,
+            )
+
+    limit = ERROR_LIMITS["highest"]
+    linear = partial(functional.linear, precision="highest")
+    x, weight, bias = dense(70, 45, 51)
+    yield "real input", _error(linear, reference.linear, x.real.clone(), weight, bias), limit
+    matmul = partial(functional.matmul, precision="highest")
+    yield "matmul", _error(matmul, reference.matmul, random(3, 37, 20), random(3, 20, 35)), limit
+    modewise = partial(functional.modewise_linear, precision="highest")
+    operands = random(3, 9, 5, 7), random(9, 6, 5, 7)
+    yield "per mode", _error(modewise, reference.modewise_linear, *operands), limit
+
+    modules = {"modrelu": ModReLU(bias=-0.3, device=device), "gabor": Gabor(2, 1.5)}
+    for name in ACTIVATIONS:
+        activation = modules.get(name, name)
+        on_cpu = activation if isinstance(activation, str) else copy.deepcopy(activation).cpu()
+        pair = partial(linear, activation=activation), partial(reference.linear, activation=on_cpu)
+        yield name, _error(*pair, *dense(37, 21, 35)), _ACTIVATION_LIMIT
