@@ -1,6 +1,6 @@
 """Fused complex-valued layers for PyTorch: Triton on GPUs, C++ SIMD on CPUs."""
 
-from cplx_kernels import nn, optim, reference
+from cplx_kernels import init, nn, optim, reference
 from cplx_kernels._backend import backend_for
 from cplx_kernels.cast import cast
 from cplx_kernels.functional import linear, matmul, modewise_linear
@@ -15,6 +15,7 @@ __all__ = [
     "conversion_report",
     "convert",
     "convert_state_dict",
+    "init",
     "linear",
     "matmul",
     "modewise_linear",

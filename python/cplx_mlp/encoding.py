@@ -7,8 +7,6 @@ from torch import Tensor
 
 Label = str | int | bool
 
-_ROWS_AT_ONCE = 4096
-
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
@@ -49,7 +47,8 @@ class Encoding:
         single = dtype.to_complex() if self.shift.is_complex() else dtype.to_real()
         scaled = torch.empty(len(x), features, dtype=single)
         # Subtracting in double precision keeps a small signal on a large offset.
-        for rows, out in zip(x.split(_ROWS_AT_ONCE), scaled.split(_ROWS_AT_ONCE), strict=True):
+        block = max(1, 2**18 // features)
+        for rows, out in zip(x.split(block), scaled.split(block), strict=True):
             wide = rows.reshape(out.shape).to("cpu", self.shift.dtype, copy=True)
             out.copy_(wide.sub_(self.shift).div_(self.scale))
         if scaled.is_complex() and not dtype.is_complex:

@@ -1,8 +1,12 @@
 """Files are written whole or not at all."""
 
+import csv
+import io
 import json
 import os
+import re
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -31,3 +35,20 @@ def write_whole(path: PathLike, content: bytes | str) -> None:
 def write_json(path: PathLike, value: Any) -> None:
     """Write strict JSON, which has no NaN."""
     write_whole(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    """CSV in which text stays text: what a spreadsheet would run gets a leading apostrophe."""
+    lines = []
+    for row in rows:
+        line = io.StringIO()
+        # Python 3.11 quotes only the line breaks that are in its terminator, so both go in.
+        csv.writer(line, lineterminator="\r\n").writerow(map(_inert, row))
+        lines.append(line.getvalue().removesuffix("\r\n") + "\n")
+    return "".join(lines)
+
+
+def _inert(value: object) -> object:
+    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+        return value if re.fullmatch(r"[+-]\d*\.?\d*", value) else "'" + value
+    return value

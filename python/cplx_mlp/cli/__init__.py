@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from cplx_mlp.cli import canonical
+from cplx_mlp.cli import canonical, compare, predict, study, train
 
 app = typer.Typer(
     help="Train, apply and compare complex-valued MLPs.",
@@ -12,6 +12,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(train.train)
+app.command()(predict.predict)
+app.command()(compare.compare)
+app.command()(study.study)
 app.command()(canonical.canonicalize)
 app.command()(canonical.diff)
 app.command()(canonical.merge)

@@ -1,0 +1,1 @@
+"""Mönning and Manandhar's two experiments: the grid, its stored runs, and the report."""

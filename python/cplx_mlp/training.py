@@ -1,0 +1,139 @@
+"""Train one classifier."""
+
+import copy
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import torch
+
+import cplx_kernels as ck
+from cplx_mlp import capacity, heads
+from cplx_mlp.data import Dataset, Split
+from cplx_mlp.diagnostic import WeightMeans, weight_means
+from cplx_mlp.model import MLP
+from cplx_mlp.recipes import RECIPES
+from cplx_mlp.step import NonFinite, step
+
+FORMAT_VERSION = 1
+_CALIBRATION_SAMPLES = 2048
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that decides a run, besides the data."""
+
+    hidden: tuple[int, ...]
+    activation: str = "relu"
+    real: bool = False
+    head: heads.Head = "softmax"
+    recipe: str = "stable"
+    epochs: int = 10
+    batch_size: int = 128
+    rate_scale: float = 1.0
+    seed: int = 0
+
+
+@dataclass
+class Run:
+    """A finished run. One that went non-finite has a `failure`, and no accuracies."""
+
+    settings: Settings
+    model: MLP
+    failure: str | None = None
+    validation_accuracy: float | None = None
+    test_accuracy: float | None = None
+    kept_epoch: int | None = None
+    seconds: float = 0.0
+    losses: list[float] = field(default_factory=list)
+    validation_accuracies: list[float] = field(default_factory=list)
+    #: Before training, then after each epoch.
+    weights: list[WeightMeans] = field(default_factory=list)
+
+    def metrics(self) -> dict[str, Any]:
+        weight = self.model._linears[0].weight
+        return {
+            "format_version": FORMAT_VERSION,
+            "test_accuracy": self.test_accuracy,
+            "validation_accuracy": self.validation_accuracy,
+            "failure": self.failure,
+            "real_parameters": capacity.real_parameters(self.model),
+            "sizes": self.model.sizes,
+            "backend": "torch" if self.settings.real else ck.backend_for(weight),
+            "kept_epoch": self.kept_epoch,
+            "seconds": round(self.seconds, 2),
+            "settings": asdict(self.settings),
+            "losses": self.losses,
+            "validation_accuracies": self.validation_accuracies,
+            "weights": self.weights,
+        }
+
+
+def default_batch_size(data: Dataset) -> int:
+    """128, or less where that would leave a small data set with few steps an epoch."""
+    return min(128, max(8, len(data.train.y) // 50))
+
+
+def train(
+    data: Dataset,
+    settings: Settings,
+    device: torch.device | str = "cpu",
+    advance: Callable[[float], None] = lambda share: None,
+) -> Run:
+    """`advance` is told each further share of the work, which sums to 1 unless the run fails."""
+    started = time.perf_counter()
+    recipe = RECIPES[settings.recipe]
+    dtype = torch.float32 if settings.real else torch.complex64
+    training, validation, test = data.scaled(dtype, torch.device(device))
+    # Drawn on the CPU, so that a seed means the same start and order on every device.
+    order = torch.Generator().manual_seed(settings.seed)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(settings.seed)
+        sizes = [training.x.shape[1], *settings.hidden, data.classes]
+        output = None if settings.real else "abs2"
+        model = MLP(sizes, settings.activation, output=output, dtype=dtype)
+        sample = torch.randperm(len(training.y))[:_CALIBRATION_SAMPLES]
+        groups = recipe.start(model, training.x[sample].cpu())
+    model.to(device)
+    model.encoding = replace(data.encoding, head=settings.head)
+    optimizer = ck.optim.Adam(groups)
+    rates = [group["lr"] * settings.rate_scale for group in optimizer.param_groups]
+
+    run = Run(settings, model, weights=[weight_means(model)])
+    batches = math.ceil(len(training.y) / settings.batch_size)
+    steps = settings.epochs * batches
+    try:
+        for epoch in range(1, settings.epochs + 1):
+            shuffled = torch.randperm(len(training.y), generator=order).to(device)
+            total = 0.0
+            for batch, rows in enumerate(shuffled.tensor_split(batches), 1):
+                share = recipe.schedule(((epoch - 1) * batches + batch - 0.5) / steps)
+                for group, rate in zip(optimizer.param_groups, rates, strict=True):
+                    group["lr"] = share * rate
+                x, y = training.x.index_select(0, rows), training.y.index_select(0, rows)
+                total += step(model, optimizer, recipe, settings.head, x, y)
+                advance(1 / steps)
+            means = weight_means(model)
+            if not math.isfinite(means["abs"]):
+                raise NonFinite("the weights")
+            run.weights.append(means)
+            run.losses.append(total / batches)
+            run.validation_accuracies.append(score := accuracy(model, validation))
+            if not recipe.keeps_best or score == max(run.validation_accuracies):
+                run.kept_epoch, kept = epoch, copy.deepcopy(model.state_dict())
+    except NonFinite as where:
+        run.failure = f"non-finite values in {where}, at epoch {epoch}, batch {batch}"
+        run.kept_epoch = None
+    else:
+        model.load_state_dict(kept)
+        run.validation_accuracy = accuracy(model, validation)
+        run.test_accuracy = accuracy(model, test)
+    run.seconds = time.perf_counter() - started
+    return run
+
+
+def accuracy(model: MLP, split: Split) -> float:
+    """On scaled inputs. A sample whose outputs are not finite counts as wrong."""
+    return int((heads.classify(heads.logits_of(model, split.x)) == split.y).sum()) / len(split.y)
