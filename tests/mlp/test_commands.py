@@ -129,7 +129,7 @@ def test_compare_finds_a_task_that_gains(command, save, tmp_path):
     """A complex linear model can read a modulus, and a real one cannot."""
     x = np.random.default_rng(0).normal(size=(1000, 2, 2)) @ [1, 1j]
     path = save("[b]$\\x$.npz", x=x, y=abs(x[:, 0]) > abs(x[:, 1]))
-    model = ("--activation", "identity", "--k", 0, "--width", 8, "--epochs", 3, "--seeds", 3)
+    model = ("--activation", "identity", "--k", 0, "--width", 8, "--epochs", 8, "--seeds", 3)
     result = command("compare", "--data", path, *model, "--out", tmp_path)
     assert "complex weights do better" in result.out
     report = read_json(tmp_path / "comparison.json")
