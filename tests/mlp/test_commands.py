@@ -138,7 +138,7 @@ def test_compare_finds_a_task_that_gains(command, save, tmp_path):
     assert twins[0]["sizes"] == [4, 8, 2]
     test = stats.ttest_rel(*([run["test_accuracy"] for run in side] for side in (ours, twins)))
     assert report["interval"] == pytest.approx(list(test.confidence_interval(0.95)))
-    assert len(ours[0]["weights"]) == 4
+    assert len(ours[0]["weights"]) == 9
     assert (tmp_path / "weights.png").read_bytes().startswith(b"\x89PNG")
 
 
