@@ -55,36 +55,5 @@ CPLX_INLINE void write(const View& view, int64_t row, int64_t col, int count, Co
   }
 }
 
-// Fetches a rectangle of a view into L2 a few lines at a time, between pieces of other work.
-class Prefetcher {
- public:
-  Prefetcher() = default;
-
-  Prefetcher(const View& view, int64_t rows, int64_t cols) {
-    const bool by_rows = has_dense_rows(view);
-    if (rows <= 0 || cols <= 0 || !(by_rows || has_dense_rows(transposed(view)))) return;
-    run_ = reinterpret_cast<const char*>(view.data);
-    runs_ = by_rows ? rows : cols;
-    pitch_ = 4 * (by_rows ? view.row_stride : view.col_stride);
-    // One line more than the bytes need, since a run seldom starts on a line.
-    run_bytes_ = 4 * element_floats(view) * (by_rows ? cols : rows) + kLine - 1;
-  }
-
-  int64_t lines() const { return runs_ * ceil_div(run_bytes_, kLine); }
-
-  CPLX_INLINE void advance(int lines) {
-    for (; lines > 0 && runs_ > 0; --lines) {
-      __builtin_prefetch(run_ + position_, 0, 2);
-      position_ += kLine;
-      if (position_ >= run_bytes_) position_ = 0, run_ += pitch_, --runs_;
-    }
-  }
-
- private:
-  static constexpr int kLine = 64;
-  const char* run_ = nullptr;
-  int64_t runs_ = 0, pitch_ = 0, run_bytes_ = 0, position_ = 0;
-};
-
 }  // namespace
 }  // namespace cplx

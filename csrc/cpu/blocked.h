@@ -22,6 +22,10 @@ static_assert(sizeof(BlockedWorkspace) <= 4 * kWorkspaceFloats);
 // Below this depth or height, the third plane and its check cost more than they save.
 constexpr int kThreeProductsFrom = 16;
 
+inline Lines lines_of(ComplexTile& tile) {
+  return Lines({reinterpret_cast<float*>(&tile), 0, 0, 2}, 1, kTileRows * kTileCols);
+}
+
 template <typename Step>
 void blocked_product_with(const Product& p, const Block& block, BlockedWorkspace& space) {
   const bool with_im = p.activation != Activation::kReal;
@@ -37,7 +41,7 @@ void blocked_product_with(const Product& p, const Block& block, BlockedWorkspace
   for (int64_t k = 0; k == 0 || k < p.k; k += block_depth) {
     const int depth = at_most(block_depth, p.k - k), padded_depth = round_up(depth, kLanes);
     const int next_depth = at_most(block_depth, p.k - k - depth);
-    const int steps = ceil_div(depth, Step::kDepth);
+    const int steps = round_up(ceil_div(depth, Step::kDepth), 2);
 
     const bool huge_w =
         pack<WeightLayout>(offset(w, 0, k, 0), depth, padded_depth, cols, with_sum, space.w);
@@ -49,7 +53,7 @@ void blocked_product_with(const Product& p, const Block& block, BlockedWorkspace
                             is_balanced(planes, padded_depth, vectors_in(panel)));
       if constexpr (Step::kDepth > 1) {
         for (int plane = 0; plane < element_floats(w) + with_sum; ++plane) {
-          Step::narrow_weight(planes + plane * WeightLayout::kPlane, depth);
+          Step::narrow_weight(planes + plane * WeightLayout::kPlane, padded_depth);
         }
       }
     }
@@ -68,21 +72,23 @@ void blocked_product_with(const Product& p, const Block& block, BlockedWorkspace
 
       // While this strip is multiplied, the next one is fetched.
       const int next = strip + kStripRows < rows ? strip + kStripRows : 0;
-      Prefetcher ahead(offset(x, 0, next, next ? k : k + depth), at_most(kStripRows, rows - next),
-                       next ? depth : next_depth);
-      const int products = ceil_div(height, kTileRows) * panels * (terms.all() ? 3 : 1 + with_im);
-      const int lines = ceil_div(ahead.lines(), products);
+      Ahead ahead{{},
+                  Lines(offset(x, 0, next, next ? k : k + depth), at_most(kStripRows, rows - next),
+                        next ? depth : next_depth)};
 
       for (int row = 0; row < height; row += kTileRows) {
         for (int panel = 0; panel < panels; ++panel, ++partial) {
           const int col = panel * kTileCols;
           const Block tile{block.group, block.row + strip + row, block.col + col,
                            at_most(kTileRows, height - row), at_most(kTileCols, cols - col)};
+          ahead.tile = k || next_depth ? lines_of(*partial)
+                                       : Lines(offset(p.y, tile.group, tile.row, tile.col),
+                                               tile.rows, tile.cols);
           ComplexTile total;
           complex_product<Step>(space.x + InputLayout::at(row, 0),
                                 space.w + panel * WeightLayout::kPanel, tile.rows,
                                 vectors_in(panel), steps, terms, takes_three[panel] && !huge_x,
-                                ahead, lines, k ? partial : nullptr, next_depth ? *partial : total);
+                                ahead, k ? partial : nullptr, next_depth ? *partial : total);
           if (!next_depth) finish(p, tile, total[0], 2);
         }
       }

@@ -23,25 +23,30 @@ struct FloatStep {
   static CPLX_INLINE Vec add_product(Vec a, Vec b, Vec sum) { return fma(a, b, sum); }
 };
 
-// The real product of a plane of x and a plane of w, summed in registers.
+// The real product of a plane of x and a plane of w, summed in registers. `steps` is even.
 template <typename Step, int kRows, int kVectors>
-__attribute__((noinline)) void real_product(const float* x, const float* w, int steps,
+__attribute__((noinline)) void real_product(const float* x, const float* w, int steps, Lines& ahead,
                                             RealTile& out) {
   Vec sums[kRows][kVectors];
 #pragma GCC unroll 24
   for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = Vec{};
+  Lines lines = ahead;
+  for (const float* end = x + steps; x < end;) {
+    lines.fetch_one();
 #pragma GCC unroll 2
-  for (const float* end = x + steps; x < end; ++x, w += kTileCols) {
-    const Vec columns[2] = {load(w), load(w + (kVectors - 1) * kLanes)};
+    for (int step = 0; step < 2; ++step, ++x, w += kTileCols) {
+      const Vec columns[2] = {load(w), load(w + (kVectors - 1) * kLanes)};
 #pragma GCC unroll 12
-    for (int row = 0; row < kRows; ++row) {
-      const Vec value = splat(x[row * InputLayout::kPitch]);
+      for (int row = 0; row < kRows; ++row) {
+        const Vec value = splat(x[row * InputLayout::kPitch]);
 #pragma GCC unroll 2
-      for (int v = 0; v < kVectors; ++v) {
-        sums[row][v] = Step::add_product(value, columns[v], sums[row][v]);
+        for (int v = 0; v < kVectors; ++v) {
+          sums[row][v] = Step::add_product(value, columns[v], sums[row][v]);
+        }
       }
     }
   }
+  ahead = lines;
 #pragma GCC unroll 24
   for (int i = 0; i < kRows * kVectors; ++i) {
     out[i / kVectors][i % kVectors] = sums[i / kVectors][i % kVectors];
@@ -57,9 +62,9 @@ struct Terms {
 // sums = earlier + x w, where `earlier` is the sum over previous blocks of depth, or null.
 template <typename Step>
 CPLX_INLINE void complex_product(const float* x, const float* w, int rows, int vectors, int steps,
-                                 Terms terms, bool in_three, Prefetcher& ahead, int lines,
+                                 Terms terms, bool in_three, Ahead& ahead,
                                  const ComplexTile* earlier, ComplexTile& sums) {
-  static constexpr void (*kBySize[3][2])(const float*, const float*, int, RealTile&) = {
+  static constexpr void (*kBySize[3][2])(const float*, const float*, int, Lines&, RealTile&) = {
       {real_product<Step, kRowStep, 1>, real_product<Step, kRowStep, 2>},
       {real_product<Step, 2 * kRowStep, 1>, real_product<Step, 2 * kRowStep, 2>},
       {real_product<Step, 3 * kRowStep, 1>, real_product<Step, 3 * kRowStep, 2>}};
@@ -69,14 +74,13 @@ CPLX_INLINE void complex_product(const float* x, const float* w, int rows, int v
   int used = 0;
   const auto term = [&](bool needed, Plane of_x, Plane of_w) -> const RealTile& {
     if (!needed) return kZero;
-    ahead.advance(lines);
     multiply(x + of_x * InputLayout::kPlane, w + of_w * WeightLayout::kPlane, steps,
-             products[used]);
+             ahead.tile.done() ? ahead.strip : ahead.tile, products[used]);
     return products[used++];
   };
   const auto combine = [&](auto element) {
-    for (int v = 0; v < vectors; ++v) {
-      for (int row = 0; row < rows; ++row) {
+    for (int row = 0; row < rows; ++row) {
+      for (int v = 0; v < vectors; ++v) {
         sums[row][v] = earlier ? (*earlier)[row][v] + element(row, v) : element(row, v);
       }
     }

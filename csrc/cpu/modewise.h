@@ -3,6 +3,7 @@
 #pragma once
 
 #include "access.h"
+#include "prefetch.h"
 
 namespace cplx {
 namespace {
@@ -53,7 +54,7 @@ class ModeRuns {
 
   void prefetch(int64_t row, int64_t col) const {
     for (int i = 0; i < count_; ++i) {
-      Prefetcher(run(row, col, i), 1, runs_[i].length).advance(kModeBlockModes);
+      for (Lines lines(run(row, col, i), 1, runs_[i].length); !lines.done();) lines.fetch_one();
     }
   }
 

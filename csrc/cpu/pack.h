@@ -4,6 +4,7 @@
 
 #include "access.h"
 #include "elementary.h"
+#include "prefetch.h"
 
 namespace cplx {
 namespace {
@@ -16,6 +17,7 @@ struct InputLayout {
   static constexpr int kPitch = kBlockDepth + 16;
   static constexpr int kPlane = kStripRows * kPitch;
   static constexpr int kFloats = 3 * kPlane;
+  static constexpr bool kFetchesAhead = false;  // the microkernel has done so
   static constexpr int at(int row, int depth) { return row * kPitch + depth; }
 };
 
@@ -25,6 +27,7 @@ struct WeightLayout {
   static constexpr int kPlane = (kBlockDepth + 1) * kPitch;
   static constexpr int kPanel = 3 * kPlane;
   static constexpr int kFloats = kBlockCols / kTileCols * kPanel;
+  static constexpr bool kFetchesAhead = true;
   static constexpr int at(int depth, int col) {
     return col / kTileCols * kPanel + depth * kPitch + col % kTileCols;
   }
@@ -36,53 +39,67 @@ template <typename Layout, bool kComplex, bool kWithSum>
 __attribute__((noinline)) bool pack_planes(View source, int rows, int padded_rows, int cols,
                                            float* packed) {
   source.complex = kComplex;
-  Vec peak{};
-  const auto watch = [&](Complex z) {
-    if constexpr (kWithSum) {
-      const Vec size = no_less_than(abs(z.re), abs(z.im));
-      peak = size < kInfinity ? no_less_than(peak, size) : peak;
-    }
-  };
+  constexpr int kParts = kComplex ? 2 : 1;
+  Ints huge{};
   const auto put = [&](int row, int col, Complex z) {
     float* p = packed + Layout::at(row, col);
     store(p, z.re);
     if constexpr (kComplex) store(p + kIm * Layout::kPlane, z.im);
-    if constexpr (kWithSum) store(p + kSum * Layout::kPlane, z.re + z.im);
+    if constexpr (kWithSum) {
+      store(p + kSum * Layout::kPlane, z.re + z.im);
+      const Vec size = no_less_than(abs(z.re), abs(z.im));
+      huge |= (size > 1e17f) & (size < kInfinity);
+    }
+  };
+  const auto fetch = [](const float* p, int64_t ahead, int floats) {
+    for (int i = 0; Layout::kFetchesAhead && i < floats; i += kLineFloats) prefetch(p, ahead + i);
   };
 
   int done = rows;
   if (has_dense_rows(source) || !has_dense_rows(transposed(source)) || rows == 1) {
     for (int row = 0; row < rows; ++row) {
       for (int col = 0; col < cols; col += kLanes) {
-        const Complex z = read(source, row, col, cols - col);
-        watch(z);
-        put(row, col, z);
+        fetch(offset(source, 0, row, col).data, 4 * source.row_stride, kParts * kLanes);
+        put(row, col, read(source, row, col, cols - col));
       }
     }
   } else {
-    View columns = transposed(source);
-    columns.col_stride = kComplex ? 2 : 1;
+    // Transposing a square of floats also parts re from im: they end up in alternate rows.
+    constexpr int kRows = kLanes / kParts;
+    const Vec sign = splat(source.conjugate ? -1 : 1);
     for (int col = 0; col < cols; col += kLanes) {
-      for (int row = 0; row < rows; row += kLanes) {
-        Vec re[kLanes], im[kLanes];
+      for (int row = 0; row < rows; row += kRows) {
+        const float* corner = source.data + col * source.col_stride + row * kParts;
+        const bool whole = col + kLanes <= cols && row + kRows <= rows;
+        Vec square[kLanes];
+        if (whole) {
 #pragma GCC unroll 16
-        for (int i = 0; i < kLanes; ++i) {
-          const Complex z = col + i < cols ? read(columns, col + i, row, rows - row) : Complex{};
-          watch(z);
-          re[i] = z.re, im[i] = z.im;
+          for (int i = 0; i < kLanes; ++i) {
+            fetch(corner + i * source.col_stride, kLanes * source.col_stride, kLanes);
+            square[i] = load(corner + i * source.col_stride);
+          }
+        } else {
+#pragma GCC unroll 16
+          for (int i = 0; i < kLanes; ++i) {
+            square[i] = col + i < cols
+                            ? load_first(corner + i * source.col_stride, (rows - row) * kParts)
+                            : Vec{};
+          }
         }
-        transpose(re);
-        if constexpr (kComplex) transpose(im);
+        transpose(square);
 #pragma GCC unroll 16
-        for (int i = 0; i < kLanes; ++i) put(row + i, col, {re[i], im[i]});
+        for (int i = 0; i < kRows; ++i) {
+          put(row + i, col,
+              {square[kParts * i], kComplex ? square[kParts * i + kParts - 1] * sign : Vec{}});
+        }
       }
     }
-    done = round_up(rows, kLanes);
+    done = round_up(rows, kRows);
   }
   for (int row = done; row < padded_rows; ++row) {
     for (int col = 0; col < cols; col += kLanes) put(row, col, Complex{});
   }
-  return any(peak > 1e17f);
+  return any(huge);
 }
 
 template <typename Layout>
