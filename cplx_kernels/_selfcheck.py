@@ -21,7 +21,7 @@ def _widen(tensor: Tensor) -> Tensor:
 
 
 def _error(ours: Callable[..., Tensor], exact: Callable[..., Tensor], *operands: Tensor) -> float:
-    """The largest relative error of the value and the gradients, in norm or in the worst element."""
+    """The largest relative error of the value and the gradients, in norm or in one element."""
     narrow = [tensor.requires_grad_() for tensor in operands]
     wide = [_widen(tensor).requires_grad_() for tensor in operands]
     y, expected = ours(*narrow), exact(*wide)

@@ -1,0 +1,90 @@
+"""Turns a folder's results.json into tables.md and speedup.png: `python bench/report.py FOLDER`."""
+
+import json
+import sys
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from cplx_kernels._bench.results import Row, mean_speedup, table, title
+
+BARS = {
+    "native": ("torch's complex Linear", "#1f6fb2"),
+    "best": ("fastest baseline on that shape", "#e08a1e"),
+}
+
+
+def _machine_figures(results: dict, dense: list[Row]) -> list[str]:
+    peak, fastest = results["peak_gflops"], max(dense, key=lambda row: row.gflops)
+    (small, short), (large, long) = results["batch_scaling_seconds"].items()
+    megabytes = {job: size / 2**20 for job, size in results["peak_bytes"].items()}
+    ours, native = megabytes["training_step ours"], megabytes["training_step native"]
+    return [
+        "## Peak rate, scaling and memory",
+        f"- Multiply-adds in registers peak at {peak:.0f} GFLOP/s. {fastest.shape} reaches "
+        f"{fastest.gflops / peak:.0%} of that counting 8MNK, and {0.75 * fastest.gflops / peak:.0%}"
+        " counting the 6MNK that three products perform.\n"
+        f"- {large} takes {long / short:.1f}x the time of {small}. Beyond the output, a product "
+        f"and its weight gradient take {megabytes['workspace 163840']:.1f} MiB at the longer batch and "
+        f"{megabytes['workspace 16384']:.1f} MiB at the shorter.\n"
+        f"- A training step through 8 layers of {small} with relu peaks at {ours:.0f} MiB, "
+        f"{ours / native:.2f}x native's {native:.0f} MiB.",
+    ]
+
+
+def _plot(panels: list[list[Row]], environment: dict[str, str], path: Path) -> None:
+    figure = Figure(figsize=(9, 4.6), layout="constrained")
+    for axes, rows in zip(
+        figure.subplots(1, len(panels), sharex=True, sharey=True), panels, strict=True
+    ):
+        for shift, (baseline, (label, colour)) in zip((-0.2, 0.2), BARS.items(), strict=True):
+            ratios = [*(row.speedup(baseline) for row in rows), mean_speedup(rows, baseline)]
+            places = [index + shift for index in range(len(ratios))]
+            bars = axes.barh(places, ratios, 0.38, color=colour, label=f"over {label}")
+            axes.bar_label(bars, fmt="%.1f", padding=2, fontsize=7)
+        axes.set_yticks(range(len(rows) + 1), [*(row.shape for row in rows), "geometric mean"])
+        axes.set_ylim(len(rows) + 0.6, -0.6)
+        axes.axvline(1, color="black", linewidth=0.8)
+        axes.set(
+            title="forward plus backward" if rows[0].backward else "forward", xlabel="speed-up"
+        )
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(
+        *axes.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
+    )
+    threads = "" if panels[0][0].backend == "triton" else f", {environment['threads']} threads"
+    figure.suptitle(
+        f"Complex linear layer with ReLU, M x K x N: {environment['device']}{threads}, "
+        f"torch {environment['torch'].split('+')[0]}",
+        fontsize=10,
+    )
+    figure.savefig(path, dpi=110)
+
+
+def write(folder: Path) -> None:
+    results = json.loads((folder / "results.json").read_text())
+    sections = [(s["name"], [Row(**row) for row in s["rows"]]) for s in results["sections"]]
+    headline = [rows for _, rows in sections if "naive" in rows[0].seconds]
+    losses = [
+        f"- {row.shape} ({title(row)}): {row.speedup('best'):.2f}x "
+        f"{min(row.seconds, key=row.seconds.get)}"
+        for _, rows in sections
+        for row in rows
+        if row.speedup("best") < 1
+    ]
+    parts = [
+        "# Benchmark results",
+        "Written by `bench/suite.py`. "
+        + ", ".join(f"{key}: {value}" for key, value in results["environment"].items())
+        + ".",
+        "## Where a baseline is faster",
+        "\n".join(losses) or "On none of the rows below.",
+        *(_machine_figures(results, headline[0]) if "peak_gflops" in results else []),
+        *(f"## {name.capitalize()}: {title(rows[0])}\n\n{table(rows)}" for name, rows in sections),
+    ]
+    (folder / "tables.md").write_text("\n\n".join(parts) + "\n")
+    _plot(headline, results["environment"], folder / "speedup.png")
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]))

@@ -1,0 +1,122 @@
+"""Runs every benchmark of the products, and writes results.json, tables.md and speedup.png."""
+
+import argparse
+import contextlib
+import dataclasses
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import memory
+import report
+import torch
+
+from cplx_kernels import _backend, _environment
+from cplx_kernels._bench.cases import DENSE, GPU_ONLY, GROUPED, MODEWISE, Case, Shape
+from cplx_kernels._bench.results import measure, table, title
+from cplx_kernels._bench.timing import interleave
+
+#: Shapes that suit the kernels badly: narrow, shallow, or with a weight too large to pack cheaply.
+AWKWARD = tuple(
+    Shape(*size, "awkward")
+    for size in [(4096, 8, 8), (4096, 3, 3), (4096, 256, 10), (16, 1024, 1024), (1, 4096, 4096)]
+)
+
+
+@dataclasses.dataclass
+class Section:
+    name: str
+    shapes: Sequence[Shape]
+    activation: str = "relu"
+    backward: bool = False
+    baselines: Sequence[str] = ("native",)
+    precision: str = "highest"
+    cuda_graph: bool = False
+    backend: str | None = None
+
+
+def sections(device: torch.device, quick: bool) -> Iterator[Section]:
+    on_gpu = device.type == "cuda"
+    dense = DENSE + GPU_ONLY * on_gpu
+    large = [shape for shape in dense if shape.group == "square"]
+    baselines = ["native", "naive", "augmented"]
+    if not quick:
+        baselines += ["compiled"] + ["wrapper"] * (torch.__version__ >= "2.14")
+    for backward in (False, True):
+        yield Section("dense", dense, "relu", backward, baselines)
+        yield Section("grouped", [GROUPED], "relu", backward)
+        yield Section("per mode", [MODEWISE], "identity", backward)
+        if on_gpu:
+            small = [shape for shape in dense if shape.group in ("paper", "latency")]
+            yield Section("small", small, "relu", backward, cuda_graph=True)
+    yield Section("dense", dense, "tanh")
+    for precision in ("high", "medium"):
+        yield Section("square", large, precision=precision)
+    if quick:
+        return
+    for activation in ("modrelu", "cardioid", "gabor"):
+        yield Section("dense", dense, activation, backward=True)
+    yield Section("awkward", AWKWARD)
+    if not on_gpu and "cpu-avx2" in _backend.cpu_backends()[1:]:
+        yield Section("dense", dense, backend="cpu-avx2")
+
+
+def run(section: Section, device: torch.device, seconds: float) -> dict:
+    rows = []
+    with _backend.forced(section.backend) if section.backend else contextlib.nullcontext():
+        for shape in section.shapes:
+            case = Case(shape, section.activation, section.precision, section.backward, device)
+            rows.append(measure(case, section.baselines, seconds, section.cuda_graph))
+    print(f"\n{section.name}: {title(rows[0])}\n\n{table(rows)}", flush=True)
+    return {"name": section.name, "rows": [dataclasses.asdict(row) for row in rows]}
+
+
+def peak_gflops() -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        source, program = Path(__file__).with_name("peak.cpp"), Path(folder, "peak")
+        flags = ["-O2", "-march=native", "-ffp-contract=fast", "-pthread"]
+        subprocess.run([os.environ.get("CXX", "c++"), *flags, source, "-o", program], check=True)
+        return float(subprocess.check_output([program, str(torch.get_num_threads())]))
+
+
+def batch_scaling(device: torch.device) -> dict[str, float]:
+    """Seconds of a forward pass at a long batch and at a tenth of it."""
+    calls = {
+        str(shape): Case(shape, "relu", "highest", False, device).call("ours")
+        for shape in (Shape(16384, 256, 256), Shape(163840, 256, 256))
+    }
+    return interleave(calls, device, seconds=4)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, required=True, help="folder for the results")
+    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--seconds", type=float, default=1.0, help="least time spent on a row")
+    parser.add_argument("--quick", action="store_true", help="the main tables, without compiling")
+    options = parser.parse_args()
+    device = torch.device(options.device)
+    options.out.mkdir(parents=True, exist_ok=True)
+
+    print(_environment.summary(device))
+    results = {"format": 1, "environment": _environment.describe(device), "sections": []}
+
+    def save() -> None:
+        (options.out / "results.json").write_text(json.dumps(results) + "\n")
+
+    for section in sections(device, options.quick):
+        results["sections"].append(run(section, device, options.seconds))
+        save()
+    if device.type == "cpu" and not options.quick:
+        results["peak_gflops"] = peak_gflops()
+        results["batch_scaling_seconds"] = batch_scaling(device)
+        results["peak_bytes"] = memory.measure_all()
+        save()
+    report.write(options.out)
+
+
+if __name__ == "__main__":
+    main()
