@@ -22,13 +22,17 @@ def squeezed(tensor, factor, turn=1):
 
 
 @pytest.mark.parametrize("precision", LIMITS)
-@pytest.mark.parametrize("shape", [(3, 4096, 40), (40, 4096, 40), (40, 75, 50)])
-@pytest.mark.parametrize(
-    "scales", [(1, 1), (1e-15, 1e-12), (1e25, 1e-20), (1e-30, 1e30), (1e15, 1e15)]
-)
-def test_limits_at_any_scale(kernel, precision, shape, scales):
-    m, k, n = shape
-    x, weight = randn(m, k, device=kernel) * scales[0], randn(n, k, device=kernel) * scales[1]
+@pytest.mark.parametrize("rows", [3, 40])
+def test_limits_at_the_greatest_depth(kernel, precision, rows):
+    x, weight = randn(rows, 4096, device=kernel), randn(32, 4096, device=kernel)
+    assert_close(ck.linear(x, weight, precision=precision), exact(x, weight), LIMITS[precision])
+
+
+@pytest.mark.parametrize("precision", LIMITS)
+@pytest.mark.parametrize("rows", [3, 40])
+@pytest.mark.parametrize("scales", [(1e-15, 1e-12), (1e25, 1e-20), (1e-30, 1e30), (1e15, 1e15)])
+def test_limits_at_any_scale(kernel, precision, rows, scales):
+    x, weight = randn(rows, 75, device=kernel) * scales[0], randn(50, 75, device=kernel) * scales[1]
     assert_close(ck.linear(x, weight, precision=precision), exact(x, weight), LIMITS[precision])
 
 

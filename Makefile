@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV ?= .venv
+OUT ?= results
+BIN := $(VENV)/bin
+CXX_SOURCES := $(wildcard csrc/*/*.h csrc/*/*.cpp bench/*.cpp)
+
+.PHONY: demo test lint sanitize bench gpu
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml setup.py CMakeLists.txt $(wildcard csrc/cpu/*) | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	$(BIN)/python -c "import cplx_kernels"
+	touch $@
+
+$(VENV)/.tools: tests/requirements.txt tests/peers.txt | $(VENV)/.installed
+	$(BIN)/pip install --quiet --requirement tests/requirements.txt
+	$(BIN)/pip install --quiet --no-deps --requirement tests/peers.txt
+	touch $@
+
+demo: $(VENV)/.installed
+	$(BIN)/python -m cplx_kernels bench
+	$(BIN)/cplx-mlp train --data quadrants --out runs/demo-$$(date +%Y%m%d-%H%M%S)
+
+test: $(VENV)/.tools
+	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
+
+lint: $(VENV)/.tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
+
+sanitize: $(VENV)/.tools
+	PATH="$(abspath $(BIN)):$$PATH" scripts/sanitize.sh
+
+bench: $(VENV)/.installed
+	$(BIN)/python bench/suite.py --out $(OUT)
+
+# Uses the Python that is there, with its torch and Triton, and needs no network.
+gpu:
+	PYTHON=$(PYTHON) scripts/gpu.sh $(OUT)

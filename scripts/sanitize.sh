@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Runs the CPU kernels' tests, on every instruction set, under AddressSanitizer and UBSan.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+cmake -G Ninja -S . -B build/sanitize -DCPLX_SANITIZE=ON >/dev/null
+cmake --build build/sanitize
+
+# Preloaded, the instrumented library takes the place of the installed one. The sanitizer must come
+# first, and needs the C++ runtime at start-up to intercept exceptions.
+runtime() { "${CXX:-c++}" -print-file-name="$1"; }
+LD_PRELOAD="$(runtime libasan.so) $(runtime libstdc++.so) $PWD/build/sanitize/libcplx_cpu.so" \
+  ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
+  python -m pytest --quiet --capture=sys -k "cpu-" \
+  tests/test_linear.py tests/test_batched.py tests/test_activations.py tests/test_precision.py
