@@ -16,7 +16,7 @@ RecipeName = Literal["stable", "paper"]
 ParameterGroups = list[dict[str, Any]]
 
 # Chosen on the validation splits of the hardest cells.
-_STEP = 0.3
+_STEP = 0.5
 _WARM_UP = 0.05
 _TANH_FENCE, _TANH_PENALTY = 0.5, 100.0
 _ABS2_FENCE, _ABS2_PENALTY, _ABS2_CEILING = 0.6, 10.0, 3.0
@@ -34,7 +34,8 @@ class Recipe:
     #: The share of the full rate, given the share of the steps that are done.
     schedule: Callable[[float], float]
     max_gradient_norm: float
-    #: Keep the epoch with the best validation accuracy, and not simply the last.
+    #: Keep the epoch with the best validation accuracy, and not simply the last. After an epoch
+    #: with a higher loss than the first, go back to the kept one and halve the rates.
     keeps_best: bool
 
 
@@ -55,16 +56,18 @@ def _start_stable(model: MLP, batch: Tensor) -> ParameterGroups:
 
     Adam moves every weight by about the rate, so one step can move a pre-activation by the rate
     times the 1-norm of the layer's input. The rate holds that to a set share of the spread that
-    the activation tolerates. The logits have to grow, so their spread counts as 1.
+    the activation tolerates, and to less in a deep model, where the layers' moves add up. The
+    logits have to grow, so their spread counts as 1.
     """
     _draw(model, unitary=True)
     ck.init.calibrate_(model, batch)
+    share = _STEP / len(model.layers) ** 0.5
     groups = []
     for layer in model._linears:
         z = F.linear(batch.to(layer.weight.dtype), layer.weight)
         spread = 1.0 if layer is model.layers[-1] else float(z.var(0).mean().sqrt())
         reach = 1 + float(batch.abs().sum(1).mean())
-        groups.append({"params": list(layer.parameters()), "lr": _STEP * spread / reach})
+        groups.append({"params": list(layer.parameters()), "lr": share * spread / reach})
         batch = layer(batch)
     return groups
 

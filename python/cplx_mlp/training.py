@@ -123,6 +123,10 @@ def train(
             run.validation_accuracies.append(score := accuracy(model, validation))
             if not recipe.keeps_best or score == max(run.validation_accuracies):
                 run.kept_epoch, kept = epoch, copy.deepcopy(model.state_dict())
+            elif run.losses[-1] > run.losses[0]:
+                model.load_state_dict(kept)
+                optimizer.state.clear()
+                rates = [rate / 2 for rate in rates]
     except NonFinite as where:
         run.failure = f"non-finite values in {where}, at epoch {epoch}, batch {batch}"
         run.kept_epoch = None

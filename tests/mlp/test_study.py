@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from cplx_mlp import training
-from cplx_mlp.study import paper, tables
+from cplx_mlp.study import findings, paper, tables
 
 
 @pytest.fixture
@@ -122,3 +122,17 @@ def test_ranks_of_torchrun_share_the_grid(arguments, tmp_path):
     for rank in range(2):
         assert f"rank {rank}: 2 runs to do" in done.stdout
     assert len(results(tmp_path)) == 4
+
+
+def test_a_linear_real_regression_has_no_use_for_imaginary_parts():
+    before, after, error = findings.regress(None, real_start=False, seed=0, steps=2000)
+    assert after < 0.01 * before
+    assert error < 1e-3
+
+
+def test_findings_give_both_tables_and_plots(tmp_path, capsys):
+    findings.main(tmp_path, seeds=2, epochs=1, steps=2)
+    rows = capsys.readouterr().out.splitlines()
+    assert sum(row.startswith("| `quadrants") for row in rows) == 4
+    assert sum("| real | 0 | 0 |" in row for row in rows) == 3
+    assert len(list(tmp_path.glob("synthetic-*.png"))) == 2

@@ -51,9 +51,8 @@ def compare(
     row_of(activation)
     if width is not None and budget is not None:
         raise ValueError("--width and --budget are two ways to size the models; give one")
-    rule, size = capacity.matched_sizes, 64 if width is None else width
-    if budget is not None:
-        rule, size = capacity.budget_sizes, budget
+    rule = capacity.matched_sizes if budget is None else capacity.budget_sizes
+    size = next(value for value in (budget, width, 64) if value is not None)
     target = options.device(device)
     dataset = datasets.load(data, data_dir)
     shape = (dataset.features, dataset.classes, k, size)

@@ -22,9 +22,8 @@ class Cell(NamedTuple):
     real: bool
 
     def hidden(self, data: Dataset) -> tuple[int, ...]:
-        rule, size = capacity.budget_sizes, paper.BUDGET
-        if self.experiment == 1:
-            rule, size = capacity.matched_sizes, paper.WIDTHS.get(data.name, 64)
+        rule = capacity.matched_sizes if self.experiment == 1 else capacity.budget_sizes
+        size = paper.WIDTHS.get(data.name, 64) if self.experiment == 1 else paper.BUDGET
         shape = (data.features, data.classes, self.k, size)
         return tuple(rule(*shape, complex=not self.real, complex_input=data.is_complex)[1:-1])
 
