@@ -101,4 +101,5 @@ def _own(
                 f"the activation {module.name!r} has {parameter.numel()} features, but a layer has "
                 f"{width} units; it needs 1 feature, or as many as each layer that takes it"
             )
-    return copy.deepcopy(module).to(device or torch.get_default_device(), dtype.to_real())
+    device = torch.get_default_device() if device is None else device
+    return copy.deepcopy(module).to(device, dtype.to_real())
