@@ -150,3 +150,19 @@ def test_size_limit_is_judged_from_the_header_alone(refusal, tmp_path):
         archive.writestr("y.npy", header.getvalue())
     line = refusal("train", "--data", tmp_path / "big.npz")
     assert "needs 4.00 GiB in memory; the limit is 2 GiB" in line
+
+
+def test_no_flipped_bit_in_the_headers_gives_other_data_or_a_traceback(save):
+    x = np.random.default_rng(0).random((700, 3))
+    path = save(x=x)
+    whole, refusals = path.read_bytes(), []
+    for position in [*range(130), *range(-80, 0)]:
+        damaged = bytearray(whole)
+        damaged[position] ^= 1
+        path.write_bytes(damaged)
+        try:
+            assert np.array_equal(npz.read(path, ("x",))["x"], x)
+        except ValueError as error:
+            refusals.append(str(error))
+    assert refusals
+    assert all(line.startswith(str(path)) for line in refusals)

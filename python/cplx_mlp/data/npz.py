@@ -1,6 +1,7 @@
 """A user's own data: an .npz with `x` and `y`, and perhaps `x_test` and `y_test`."""
 
 import math
+import tokenize
 import zipfile
 import zlib
 from pathlib import Path
@@ -17,6 +18,9 @@ from cplx_mlp.encoding import Label
 MAX_BYTES = 2 * 2**30
 MAX_CLASSES = 10_000
 _MAX_MAGNITUDE = 1e150  # Its square still fits a double.
+# What zipfile and NumPy raise on a damaged file.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError)
+_DAMAGE_IN_HEADER = (ValueError, SyntaxError, tokenize.TokenError)
 
 
 def load(path: Path) -> Dataset:
@@ -54,8 +58,9 @@ def read(
     path: Path, required: tuple[str, ...], optional: tuple[str, ...] = ()
 ) -> dict[str, np.ndarray]:
     """The named arrays. Their headers are checked before any of them is read."""
+    file = path.open("rb")
     try:
-        with zipfile.ZipFile(path) as archive:
+        with file, zipfile.ZipFile(file) as archive:
             present = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
             if missing := [key for key in required if key not in present]:
                 raise _Refusal(
@@ -69,10 +74,10 @@ def read(
                     f"{path} needs {size / 2**30:,.2f} GiB in memory; "
                     f"the limit is {MAX_BYTES / 2**30:g} GiB"
                 )
-            return {key: npy.read_array(archive.open(f"{key}.npy")) for key in keys}
+            return {key: _array(archive, key) for key in keys}
     except _Refusal:
         raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError) as error:
+    except (*_DAMAGE, *_DAMAGE_IN_HEADER) as error:
         raise ValueError(f"{path} is truncated, or not an .npz file ({error})") from error
 
 
@@ -143,6 +148,15 @@ def _size(path: Path, archive: zipfile.ZipFile, key: str) -> int:
             f"save {key}.astype(str) for text, or .astype(float) for numbers"
         )
     return math.prod(shape) * max(dtype.itemsize, 4)
+
+
+def _array(archive: zipfile.ZipFile, key: str) -> np.ndarray:
+    with archive.open(f"{key}.npy") as file:
+        array = npy.read_array(file)
+        # The checksum is compared at the end, which a damaged header could stop short of.
+        if file.read(1):
+            raise ValueError(f"{key} is longer than its header says")
+        return array
 
 
 def _require_finite(path: Path, key: str, values: np.ndarray) -> None:
