@@ -35,6 +35,18 @@ struct Operands {
   bool conjugate_other() const { return conjugate[0] == conjugate[1]; }
 };
 
+// Compiled autograd hashes what a function saves, and cannot hash a list.
+c10::IValue as_tuple(Constants constants) {
+  return c10::ivalue::Tuple::create(std::vector<c10::IValue>(constants.begin(), constants.end()));
+}
+
+std::vector<double> from_tuple(const c10::IValue& tuple) {
+  std::vector<double> constants;
+  for (const c10::IValue& item : tuple.toTupleRef().elements())
+    constants.push_back(item.toDouble());
+  return constants;
+}
+
 Tensor as_complex(const Tensor& tensor) {
   return tensor.is_complex() ? tensor : tensor.to(c10::toComplexType(tensor.scalar_type()));
 }
@@ -79,12 +91,11 @@ struct FusedProduct : torch::autograd::Function<FusedProduct> {
                             : saves == Saves::kNothing ? Tensor()
                                                        : z});
     ctx->saved_data["call"] = c10::ivalue::Tuple::create(
-        {name, constants, precision,
+        {name, as_tuple(constants), precision,
          Operands{{conj_x, conj_w}, {x.is_complex(), w.is_complex()}}.pack(), rows_outer,
          is_given(bias)});
     ctx->set_materialize_grads(false);
-    if (!keep_z) ctx->mark_non_differentiable({z});
-    return {y, z};
+    return keep_z ? variable_list{y, z} : variable_list{y};
   }
 
   static variable_list backward(AutogradContext* ctx, const variable_list& grads) {
@@ -98,10 +109,11 @@ struct FusedProduct : torch::autograd::Function<FusedProduct> {
     const bool for_bias = has_bias && ctx->needs_input_grad(2);
     const bool for_parameter = parameter.defined() && ctx->needs_input_grad(2 + has_bias);
 
+    const Tensor grad_z = grads.size() > 1 ? grads[1] : Tensor();
     auto [dz, dbias, dparameter] =
-        through_activation(grads[0], saved[3], parameter, activation, call[1].toDoubleVector(),
-                           rows_outer, for_bias && !grads[1].defined(), for_parameter);
-    if (grads[1].defined()) dz = dz.defined() ? dz.add(grads[1]) : grads[1];
+        through_activation(grads[0], saved[3], parameter, activation, from_tuple(call[1]),
+                           rows_outer, for_bias && !grad_z.defined(), for_parameter);
+    if (grad_z.defined()) dz = dz.defined() ? dz.add(grad_z) : grad_z;
 
     variable_list results(11);
     if (!dz.defined()) return results;
@@ -168,8 +180,8 @@ std::tuple<Tensor, Tensor> product_autograd(const Tensor& x, const Tensor& w,
   }
   const variable_list outputs = FusedProduct::apply(x, w, bias, parameter, activation, constants,
                                                     precision, conj_x, conj_w, rows_outer, keep_z);
-  const Tensor& z = outputs[1];
-  return {outputs[0], keep_z || z.dim() == 1 ? z : z.new_empty({0})};
+  const auto z_options = x.options().dtype(c10::toComplexType(x.scalar_type()));
+  return {outputs[0], keep_z ? outputs[1] : x.new_empty({0}, z_options)};
 }
 
 Tensor modewise_autograd(const Tensor& a, const Tensor& b, std::string_view precision, bool conj_a,
