@@ -119,7 +119,7 @@ def ops_for(x: Tensor, weight: Tensor, bias: Tensor | None, parameter: Tensor | 
     if torch.compiler.is_compiling():
         # The wrapper rewrites complex tensors as pairs, which it can do only in torch's own ops.
         return None if getattr(functorch_config, "enable_complex_wrapper", False) else _Dispatched
-    if has_torch_function_variadic(x, weight, bias, parameter):
+    if has_torch_function_variadic(x, weight, bias, parameter) or torch._C._is_tracing():
         return _Dispatched
     if not (isinstance(x, Tensor) and isinstance(weight, Tensor) and isinstance(bias, _BIAS_TYPES)):
         return None  # which says what is wrong
