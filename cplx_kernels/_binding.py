@@ -10,6 +10,7 @@ import hashlib
 import importlib.util
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -85,7 +86,9 @@ def _build(library: Path) -> None:
             return
         message = f"cplx_kernels: building the binding for torch {torch.__version__} (once)"
         print(message, file=sys.stderr, flush=True)
-        with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
+        for left_by_a_killed_build in library.parent.glob("scratch-*"):
+            shutil.rmtree(left_by_a_killed_build, ignore_errors=True)
+        with tempfile.TemporaryDirectory(prefix="scratch-", dir=library.parent) as scratch:
             _compile(Path(scratch, library.name))
             Path(scratch, library.name).replace(library)
 
