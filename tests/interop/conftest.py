@@ -14,11 +14,6 @@ PEERS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _seed():
-    torch.manual_seed(0)
-
-
 @pytest.fixture
 def peer():
     """Looks up "peer.Name". A missing peer skips the test, except in CI, where it fails."""

@@ -225,7 +225,7 @@ def test_a_shared_block_or_activation_is_fused(same_function):
 def test_a_layer_held_elsewhere_gains_no_activation(kind):
     layer, x = linear(kind), batch()
     right = layer(x)
-    assert_close(ck.convert(nn.Sequential(layer, nn.Tanh()))(x), right.tanh())
+    assert_close(ck.convert(nn.Sequential(layer, ck.nn.Abs()))(x), right.abs())
     assert torch.equal(layer(x), right)
 
 

@@ -1,6 +1,7 @@
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch._dynamo.utils import counters
 
 import cplx_kernels as ck
 from cplx_kernels.activations import ACTIVATIONS
@@ -8,8 +9,7 @@ from tests.pytorch.models import assert_same, batch, results, run_python, seeded
 
 
 @pytest.fixture(autouse=True)
-def _fresh_compiler(tmp_path, monkeypatch):
-    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "inductor"))
+def _fresh_compiler():
     torch.compiler.reset()
 
 
@@ -32,11 +32,11 @@ def test_inductor_as_the_very_first_call_then_with_a_changing_batch(tmp_path):
 def test_one_graph_of_our_ops_serves_every_batch():
     model, counter = seeded_model(), CompileCounterWithBackend("aot_eager")
     compiled = torch.compile(model, backend=counter, fullgraph=True, dynamic=True)
-    for rows in (7, 2, 129):
-        assert_same(results(compiled, model, batch(rows)), results(model, model, batch(rows)))
-    assert counter.frame_count == 1
-    ours = [node for node in counter.graphs[0].graph.nodes if "cplx_kernels" in str(node.target)]
-    assert len(ours) == (0 if ck.backend_for(batch()) == "reference" else 5)
+    for rows, stance in ((7, "default"), (2, "fail_on_recompile"), (129, "fail_on_recompile")):
+        with torch.compiler.set_stance(stance):
+            assert_same(results(compiled, model, batch(rows)), results(model, model, batch(rows)))
+    ours = [node for node in counter.graphs[-1].graph.nodes if "cplx_kernels" in str(node.target)]
+    assert len(ours) == 5
 
 
 def test_every_activation_in_training_and_inference():
@@ -80,3 +80,35 @@ def test_a_converted_model_with_dropout_loss_and_optimizer():
 
     compiled = train(lambda f, **options: torch.compile(f, backend="aot_eager", **options))
     assert_same(compiled, train(lambda f, **options: f))
+
+
+def test_a_transform_inside_the_compiled_function():
+    model = seeded_model()
+    slope = torch.func.grad(lambda x: model(x).sum())
+    compiled = torch.compile(slope, backend="aot_eager", fullgraph=True)
+    assert_same(
+        compiled(batch()), torch.autograd.functional.jacobian(lambda x: model(x).sum(), batch())
+    )
+
+
+def test_compiled_autograd_on_an_eager_graph():
+    model, twin = seeded_model(), seeded_model()
+    twin(batch()).sum().backward()
+    loss = model(batch()).sum()
+    with torch._dynamo.compiled_autograd._enable(torch.compile(backend="eager")):
+        loss.backward()
+    assert_same([p.grad for p in model.parameters()], [p.grad for p in twin.parameters()])
+
+
+def test_the_compile_cache_does_not_outlive_an_upgrade(monkeypatch):
+    layer, x = ck.nn.Linear(5, 3, bias=False), batch()
+
+    def served_from_the_cache():
+        torch.compiler.reset()
+        counters.clear()
+        results(torch.compile(layer, fullgraph=True), layer, x)
+        return bool(counters["aot_autograd"]["autograd_cache_hit"])
+
+    assert [served_from_the_cache(), served_from_the_cache()] == [False, True]
+    monkeypatch.setattr("cplx_kernels._backend._BUILD", "the digest of other sources")
+    assert not served_from_the_cache()

@@ -1,3 +1,4 @@
+import pytest
 import torch
 
 from tests.pytorch.models import assert_same, batch, results, run_python, seeded_model
@@ -23,3 +24,9 @@ def test_programs_load_and_train_in_a_new_process(tmp_path):
     run_python("-c", LOAD, tmp_path / "out.pt", *(tmp_path / f"{name}.pt2" for name in programs))
     found = dict(zip(programs, torch.load(tmp_path / "out.pt"), strict=True))
     assert_same(found, dict.fromkeys(programs, results(model, model, batch(19))))
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_a_torchscript_trace_takes_another_batch():
+    model = seeded_model()
+    assert_same(torch.jit.trace(model, batch())(batch(4)), model(batch(4)))
