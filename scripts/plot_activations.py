@@ -1,0 +1,44 @@
+"""Draws each activation on the complex plane: `python scripts/plot_activations.py FILE.png`."""
+
+import math
+import sys
+
+import torch
+from matplotlib.colors import hsv_to_rgb
+from matplotlib.figure import Figure
+
+import cplx_kernels as ck
+from cplx_kernels.activations import ACTIVATIONS
+
+REACH, POINTS = 2.5, 160
+#: Settings under which these three show their shape at this reach.
+SHOWN_WITH = {
+    "leaky_relu": (ck.nn.LeakyReLU(0.2), "slope 0.2"),
+    "modrelu": (ck.nn.ModReLU(bias=-1), "b = -1"),
+    "gabor": (ck.nn.Gabor(2, 0.9), "omega 2, scale 0.9"),
+}
+
+
+@torch.no_grad()
+def main(path: str) -> None:
+    axis = torch.linspace(-REACH, REACH, POINTS)
+    plane = torch.complex(axis[None, :], axis[:, None])
+    one = torch.ones(1, 1, dtype=torch.complex64)
+    figure = Figure(figsize=(10, 5.7), layout="constrained")
+    panels = figure.subplots(3, math.ceil(len(ACTIVATIONS) / 3), sharex=True, sharey=True)
+    for name, panel in zip(ACTIVATIONS, panels.flat, strict=False):
+        activation, note = SHOWN_WITH.get(name, (name, ""))
+        y = ck.linear(plane[..., None], one, None, activation)[..., 0].to(torch.complex64)
+        brightness = y.abs() / (y.abs() + 0.5)
+        hue = y.angle() / (2 * math.pi) % 1
+        colours = torch.stack([hue, torch.full_like(hue, 0.85), brightness], -1)
+        panel.imshow(hsv_to_rgb(colours.numpy()), origin="lower", extent=(-REACH, REACH) * 2)
+        panel.set_title(f"{name} ({note})" if note else name, fontsize=8)
+        panel.set(xticks=[-2, 0, 2], yticks=[-2, 0, 2])
+    figure.supxlabel("Re z")
+    figure.supylabel("Im z")
+    figure.savefig(path, dpi=90)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
