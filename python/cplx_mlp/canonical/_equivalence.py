@@ -86,8 +86,8 @@ def _difference(first: list[Layer], second: list[Layer], rtol: float) -> tuple[f
     for index, layer in enumerate(first[:-1]):
         columns, lone = _share_units(layers, index, len(layer), columns, rtol)
         if lone:
-            total = len(layer) + len(second[index])
-            findings.append(f"hidden layer {index + 1} has no match for {lone} of {total} units")
+            units = f"{len(layer)} + {len(second[index])} units"
+            findings.append(f"hidden layer {index + 1} has no match for {lone} of its {units}")
     outputs = np.arange(len(first[-1]))
     layers[-1].settle_bias()
     gap = compare(layers[-1], outputs, outputs + len(outputs), columns)[0].max()

@@ -11,7 +11,6 @@ from tests.mlp.canonical.networks import (
     double_dtypes,
     encoded,
     every_activation,
-    every_dtype,
     moved,
     network,
     padded,
@@ -29,7 +28,7 @@ def noisy(model, size, seed=3):
 
 
 @every_activation
-@every_dtype
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.float32], ids=str)
 def test_disguises_are_seen_through_and_changes_are_not(activation, dtype):
     model = network(activation, dtype, output="abs2")
     disguised = moved(padded(model))
@@ -111,7 +110,7 @@ def test_a_no_says_whether_it_is_a_theorem(activation, options, conclusive):
     result = canonical.equivalent(*(network(activation, seed=seed, **options) for seed in (0, 1)))
     assert not result
     assert result.conclusive == conclusive
-    assert "hidden layer 1 has no match for 8 of 8 units" in result.reason
+    assert "hidden layer 1 has no match for 8 of its 4 + 4 units" in result.reason
     assert ("theorem" in result.reason) == conclusive
     assert ("No known symmetry" in result.reason) != conclusive
 

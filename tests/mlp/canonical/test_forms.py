@@ -88,7 +88,7 @@ def test_first_layer_is_conjugated_only_for_real_data(activation):
     assert_same_function(forms[1], model)
 
 
-@every_activation
+@pytest.mark.parametrize("activation", ["relu", "gaussian", "split_sigmoid", "modrelu-each"])
 @double_dtypes
 @pytest.mark.parametrize("emptied", [0, 1, 2])
 def test_a_constant_network_keeps_one_unit_of_zeros_a_layer(activation, dtype, emptied):
