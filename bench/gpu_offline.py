@@ -10,11 +10,13 @@ import subprocess
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import triton
 from triton.backends.compiler import GPUTarget
 from triton.runtime import driver
+from triton.runtime.cache import get_cache_manager
 
 #: Capability: processors, and bytes of shared memory that a block may have.
 CHIPS = {80: (108, 163 * 1024), 86: (84, 99 * 1024), 90: (132, 227 * 1024), 100: (148, 227 * 1024)}
@@ -35,9 +37,10 @@ class Code(NamedTuple):
     #: Bytes of local memory for each thread, which is where spilled registers go.
     spilled: int
     shared: int
-    #: Opcodes of the main loop: of the innermost loops, the one with the most arithmetic.
+    #: Opcodes of the main loop: the one with the matrix instructions, or else the most work.
     loop: Counter[str]
-    whole: Counter[str]
+    #: Whether a tile is read or written with threads running across its rows, not along them.
+    scattered: bool
 
 
 class _Driver:
@@ -112,8 +115,17 @@ def read_code(launch: Launch) -> Code:
     candidates = [Counter(loop) for loop in loops if "EXIT" not in loop]
     loop = max(candidates, key=_weight, default=Counter())
     spilled = usage["STACK"] + usage["LOCAL"]
-    return Code(usage["REG"], spilled, launch.metadata.shared, loop, Counter(opcodes))
+    return Code(usage["REG"], spilled, launch.metadata.shared, loop, _scattered(launch))
 
 
-def _weight(loop: Counter[str]) -> tuple[int, int, int]:
-    return sum(loop[opcode] for opcode in MATRIX_OPCODES), loop["FFMA"], -loop.total()
+def _weight(loop: Counter[str]) -> tuple[int, int]:
+    matrix = sum(loop[opcode] for opcode in MATRIX_OPCODES)
+    return matrix, -loop.total() if matrix else loop["FFMA"] + loop["LDG"] + loop["STG"]
+
+
+def _scattered(launch: Launch) -> bool:
+    path = get_cache_manager(launch.metadata.hash).get_file(f"{launch.name}.ttgir")
+    ir = Path(path).read_text()
+    firsts = dict(re.findall(r"(#blocked\d*) = .* order = \[(\d)", ir))
+    tiles = re.findall(r"tensor<(\d\d+x\d\d+|[2-9]x\d\d+)x!tt.ptr<\w+>, (#blocked\d*)>", ir)
+    return any(firsts[layout] == "0" for _, layout in tiles)

@@ -76,7 +76,7 @@ class Kernel:
             pointer.view(torch.int64) if dtype is torch.complex64 else pointer
             for pointer, dtype in zip(pointers, types, strict=True)
         ]
+        # Without maxnreg, ptxas may spill a few registers to fit one more block on a processor.
+        options = {"num_warps": warps, "num_stages": stages, "maxnreg": 255}
         # The interpreter returns None, and so comes this way every time.
-        self._compiled[key] = self._source[programs, 1, 1](
-            *words, *scalars, *constants, num_warps=warps, num_stages=stages
-        )
+        self._compiled[key] = self._source[programs, 1, 1](*words, *scalars, *constants, **options)

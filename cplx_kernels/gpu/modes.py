@@ -10,7 +10,9 @@ from cplx_kernels.gpu.kernels.modewise import modewise_product
 from cplx_kernels.gpu.launch import cdiv
 
 #: A program is one warp: a mode for each thread, which keeps a block of outputs in registers.
-_P, _Q, _MODES = 8, 4, 32
+_MODES = 32
+#: Longer sums go in runs, whose second set of accumulators leaves room for a smaller block.
+_RUN = 128
 
 
 def modewise(a: Tensor, b: Tensor, out: Tensor, conj_a: bool, conj_b: bool, precision: str) -> None:
@@ -33,11 +35,12 @@ def modewise(a: Tensor, b: Tensor, out: Tensor, conj_a: bool, conj_b: bool, prec
     absent = 4 - len(axes)
     inner_sizes = (*axes, 1, 1, 1, 1)[1:4]
     strides = (*a.stride(), *(0,) * absent, *b.stride(), *(0,) * absent)
+    rows, columns, run = (8, 4, None) if r <= _RUN else (4, 4, _RUN)
     with torch.cuda.device(out.get_device()):
         modewise_product(
-            cdiv(p, _P) * cdiv(q, _Q) * cdiv(modes, _MODES),
+            cdiv(p, rows) * cdiv(q, columns) * cdiv(modes, _MODES),
             (a, b, out),
             (p, q, r, modes, *inner_sizes, *strides),
-            (conj_a, conj_b, _P, _Q, _MODES),
+            (conj_a, conj_b, rows, columns, _MODES, run),
             warps=1,
         )

@@ -9,12 +9,11 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 from cplx_kernels.gpu import direct, tiles
 from cplx_kernels.gpu.kernels.pack import PADDING, pack_operand
-from cplx_kernels.gpu.kernels.packed import packed_product
+from cplx_kernels.gpu.kernels.packed import STRIP_COLUMNS, packed_product
 from cplx_kernels.gpu.launch import cdiv, current_chip
 from cplx_kernels.gpu.problem import Operand, Output, sizes
 from cplx_kernels.gpu.tiles import Form, Plan, Tile
 
-_PACK_ROWS, _PACK_TERMS, _PACK_WARPS = 8, 256, 8
 #: What recomputes the tiles for which fp16 had too little range.
 _WIDE_RANGE = {"3xfp16": "3xtf32", "fp16": "tf32"}
 
@@ -48,12 +47,13 @@ def _pack(
     )
     notes = values.new_empty((batches * rows, 3), dtype=torch.float32) if scaled else None
     strides, transposed = operand.layout()
+    tile = tiles.PACK_TRANSPOSED if transposed else tiles.PACK
     pack_operand(
-        batches * cdiv(rows, _PACK_ROWS),
+        batches * cdiv(rows, tile.rows),
         (values, packed, notes),
         (groups, rows, k, span, blocks, *strides, *signs),
-        (parts, form.depth, transposed, _PACK_ROWS, _PACK_TERMS, plan.scheme),
-        _PACK_WARPS,
+        (parts, form.depth, transposed, tile.rows, tile.terms, plan.scheme),
+        tile.warps,
     )
     return _Panel(operand, packed, notes, blocks)
 
@@ -61,11 +61,13 @@ def _pack(
 def _multiply(x: _Panel, w: _Panel, out: Output, form: Form, plan: Plan) -> None:
     groups, m, n, _ = sizes(x.source, w.source)
     tile = plan.tile
-    programs = plan.slices * groups * tile.count(m, n, form)
-    redo = None if x.notes is None else x.notes.new_empty(programs, dtype=torch.int32)
+    batches, strip = plan.slices * groups, tile._replace(columns=STRIP_COLUMNS.value)
+    redo = None
+    if x.notes is not None:
+        redo = x.notes.new_empty(batches * strip.count(m, n, form), dtype=torch.int32)
     operands = (x.argument(tile.rows, tile), w.argument(tile.columns, tile))
     packed_product(
-        programs,
+        batches * tile.count(m, n, form),
         (*operands, x.notes, w.notes, redo, *out.pointers()),
         (m, n, x.blocks, *out.scalars()),
         (*form[:2], *tile[:3], tile.tma, plan.scheme, tiles.chains(current_chip()), out.activation),
@@ -74,7 +76,7 @@ def _multiply(x: _Panel, w: _Panel, out: Output, form: Form, plan: Plan) -> None
     )
     if redo is not None:
         again = Plan(_WIDE_RANGE[plan.scheme], tiles.MEDIUM, plan.slices)
-        direct.multiply(x.source, w.source, out, form, again, redo, tile[:2])
+        direct.multiply(x.source, w.source, out, form, again, redo, strip[:2])
 
 
 def _pack_x(x: Operand, form: Form, plan: Plan) -> _Panel:

@@ -3,6 +3,7 @@
 Sizes in a tile are those of the real product that stands for the complex one.
 """
 
+import functools
 from typing import NamedTuple
 
 from cplx_kernels.gpu.launch import Chip, cdiv
@@ -29,6 +30,12 @@ class Tile(NamedTuple):
         return cdiv(m * form.x_rows, self.rows) * cdiv(n * form.w_rows, self.columns)
 
 
+class PackTile(NamedTuple):
+    rows: int
+    terms: int
+    warps: int
+
+
 class Plan(NamedTuple):
     scheme: str
     tile: Tile
@@ -44,6 +51,8 @@ SHALLOW = Tile(32, 64, 16, 4, 1)
 SMALL = Tile(16, 32, 64, 4, 3)
 MEDIUM = Tile(64, 64, 32, 4, 3)
 LARGE = Tile(128, 64, 32, 8, 3)
+#: One warp measures its rows with no barrier. Transposed, eight rows make a read of 64 bytes.
+PACK, PACK_TRANSPOSED = PackTile(2, 128, 1), PackTile(8, 128, 4)
 
 #: Complex elements of one operand that are packed at a time. It bounds the workspace.
 PANEL = 2**25
@@ -53,6 +62,7 @@ PACKING_PAYS = 2**29
 LONG, SLICE = 4096, 256
 
 
+@functools.lru_cache(maxsize=1024)
 def choose(groups: int, m: int, n: int, k: int, form: Form, precision: str, chip: Chip) -> Plan:
     if k <= 8 or chip.capability < 80:
         # So few terms leave tensor cores nothing to gain, and older chips have none for float32.
@@ -92,6 +102,8 @@ def _packed_tile(groups: int, m: int, n: int, form: Form, precision: str, chip: 
     if precision == "highest":
         return Tile(128, 128, 64, 8, 3, tma=True)
     wide = Tile(128, 256, 64, 8, 3, tma=True)
-    if n * form.w_rows >= 4 * wide.columns and groups * wide.count(m, n, form) >= chip.processors:
+    busy = groups * wide.count(m, n, form) >= chip.processors
+    # Its epilogue would spill on Blackwell, and where a thread's sums are not (re, im) pairs.
+    if chip.capability == 90 and form.w_rows == 2 and busy and n >= 2 * wide.columns:
         return wide
     return Tile(128, 128, 64, 8, 3, tma=True)

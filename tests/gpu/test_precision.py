@@ -102,12 +102,11 @@ def test_small_part_keeps_the_limit(plan, a, b, decades):
 
 @pytest.mark.parametrize("scheme", ["3xfp16", "fp16"])
 def test_only_tiles_that_need_more_range_are_redone(scheme, redone):
-    columns = TMA.columns // 2
-    x, w = normal(2, 140, 40), normal(2, columns + 5, 40)
-    x[1, 130, 0], w[1, columns:, 0] = 1e14, 0
+    x, w = normal(2, 140, 40), normal(2, 69, 40)  # in each group, 2 x 3 strips of 128 x 32
+    x[1, 130, 0], w[1, 32:64, 0] = 1e14, 0
     got, want = multiply(x, w, Plan(scheme, TMA)), exact(x, w)
-    assert redone == [[0, 0, 0, 0, 0, 0, 0, 1]]
-    assert_near(got[1, 130, columns:], want[1, 130, columns:], LIMITS[scheme])
+    assert redone == [[0] * 10 + [1, 0]]
+    assert_near(got[1, 130, 32:64], want[1, 130, 32:64], LIMITS[scheme])
 
 
 def test_harmless_small_values_and_zeros_stay_in_fp16(redone):

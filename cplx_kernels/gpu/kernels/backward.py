@@ -3,7 +3,7 @@
 import triton.language as tl
 
 from cplx_kernels.gpu.kernels.activations import activate_backward
-from cplx_kernels.gpu.kernels.operands import load_parts, store_parts, within
+from cplx_kernels.gpu.kernels.operands import load_block, store_parts, within
 from cplx_kernels.gpu.launch import Kernel
 
 
@@ -39,8 +39,8 @@ def pull_back(
     for row in range(first, tl.minimum(first + span, m), ROWS):
         rows = (row + tl.arange(0, ROWS).to(tl.int64))[:, None]
         mask = within(m - row, ROWS)[:, None] & column_mask
-        g_re, g_im = load_parts(grad + rows * grad_row, mask)
-        re, im = load_parts(saved + rows * saved_row, mask)
+        g_re, g_im = load_block(grad + rows * grad_row, mask)
+        re, im = load_block(saved + rows * saved_row, mask)
         re, im, d_parameter = activate_backward(re, im, g_re, g_im, c0, c1, ACTIVATION)
         store_parts(dz + rows * dz_row, re, im, mask)
         # Padding has zero gradient, and every derivative is finite at 0.

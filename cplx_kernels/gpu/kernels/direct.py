@@ -5,10 +5,10 @@ import triton.language as tl
 from cplx_kernels.gpu.kernels.epilogue import finish_tile
 from cplx_kernels.gpu.kernels.operands import augment, load_tile, locate_tile, parts_of
 from cplx_kernels.gpu.kernels.pieces import (
-    LOW_SCALE,
     add_cross_terms,
     add_outside,
     round_to_tf32,
+    tf32_pieces,
     three_dots,
 )
 from cplx_kernels.gpu.launch import Kernel
@@ -61,17 +61,22 @@ def direct_product(
         re, im = load_tile(
             w + term * w_term, w_row, w_term, n - column, left, COLUMNS, TERMS, W_TRANSPOSED
         )
-        b = tl.trans(augment(re, im, w_sign, x_sign, W_ROWS, DEPTH))
-        if SCHEME == "fp32":
-            total = add_outside(total, tl.dot(a, b, input_precision="ieee"))
+        if SCHEME == "3xtf32":
+            a_high, a_low = tf32_pieces(a, False)
+            re, re_low = tf32_pieces(re, True)
+            im, im_low = tf32_pieces(im, True)
+            b_low = tl.trans(augment(re_low, im_low, w_sign, x_sign, W_ROWS, DEPTH))
         elif SCHEME == "tf32":
-            total = tl.dot(round_to_tf32(a), round_to_tf32(b), total, input_precision="tf32")
-        else:
-            a_high, b_high = round_to_tf32(a), round_to_tf32(b)
-            a_low, b_low = (a - a_high) * LOW_SCALE, (b - b_high) * LOW_SCALE
+            a, re, im = round_to_tf32(a), round_to_tf32(re), round_to_tf32(im)
+        b = tl.trans(augment(re, im, w_sign, x_sign, W_ROWS, DEPTH))
+        if SCHEME == "3xtf32":
             total, cross, other_cross = three_dots(
-                a_high, a_low, b_high, b_low, total, cross, other_cross, CHAIN
+                a_high, a_low, b, b_low, total, cross, other_cross, CHAIN
             )
+        elif SCHEME == "tf32":
+            total = tl.dot(a, b, total, input_precision="tf32")
+        else:
+            total = add_outside(total, tl.dot(a, b, input_precision="ieee"))
     if SCHEME == "3xtf32":
         total = add_cross_terms(total, cross if CHAIN else cross + other_cross)
 

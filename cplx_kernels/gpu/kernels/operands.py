@@ -7,7 +7,7 @@ import triton.language as tl
 @triton.jit
 def load_parts(pointers: tl.tensor, mask: tl.tensor) -> tl.tuple:
     """Real and imaginary parts. Complex64 comes as int64; float32 has no imaginary part."""
-    values = tl.load(pointers, mask, other=0)
+    values = tl.load(pointers) if mask is None else tl.load(pointers, mask, other=0)
     if values.dtype == tl.int64:
         re = values.to(tl.int32).to(tl.float32, bitcast=True)
         im = (values >> 32).to(tl.int32).to(tl.float32, bitcast=True)
@@ -28,9 +28,33 @@ def store_parts(pointers: tl.tensor, re: tl.tensor, im: tl.tensor, mask: tl.tens
 
 
 @triton.jit
+def flat(block: tl.tensor) -> tl.tensor:
+    return tl.reshape(block, (block.numel,))
+
+
+@triton.jit
+def load_block(pointers: tl.tensor, mask: tl.tensor) -> tl.tuple:
+    """`load_parts`, with neighbouring threads along the last axis.
+
+    Only a flat load is sure of that. Given more axes and run-time strides, Triton 3.6 follows the
+    first axis, and stages the block in shared memory in an order that makes banks collide.
+    """
+    if mask is not None:
+        mask = flat(tl.broadcast_to(mask, pointers.shape))
+    re, im = load_parts(flat(pointers), mask)
+    return tl.reshape(re, pointers.shape), tl.reshape(im, pointers.shape)
+
+
+@triton.jit
 def within(left: tl.tensor, SIZE: tl.constexpr) -> tl.tensor:
     """Which of a block's indices are below `left`, compared in 32 bits."""
     return tl.arange(0, SIZE) < tl.minimum(left, SIZE).to(tl.int32)
+
+
+@triton.jit
+def clamped(left: tl.tensor, SIZE: tl.constexpr) -> tl.tensor:
+    """A block's indices, with the last one below `left` repeated. It saves a load its mask."""
+    return tl.minimum(tl.arange(0, SIZE), tl.minimum(left, SIZE).to(tl.int32) - 1).to(tl.int64)
 
 
 @triton.jit
@@ -44,17 +68,18 @@ def load_tile(
     TERMS: tl.constexpr,
     TRANSPOSED: tl.constexpr,
 ) -> tl.tuple:
-    """A (ROWS, TERMS) tile, padded with zeros. Threads follow the axis that is dense in memory."""
-    rows = tl.arange(0, ROWS).to(tl.int64) * row_stride
-    terms = tl.arange(0, TERMS).to(tl.int64) * term_stride
-    row_mask, term_mask = within(rows_left, ROWS), within(terms_left, TERMS)
+    """A (ROWS, TERMS) tile. Missing terms are zeros, and missing rows repeat the last one.
+
+    `TRANSPOSED` says that neighbours in memory run along the rows.
+    """
+    rows = clamped(rows_left, ROWS) * row_stride
+    terms = corner + tl.arange(0, TERMS).to(tl.int64) * term_stride
+    mask = within(terms_left, TERMS)
     if TRANSPOSED:
-        offsets = terms[:, None] + rows[None, :]
-        re, im = load_parts(corner + offsets, term_mask[:, None] & row_mask[None, :])
+        re, im = load_block(terms[:, None] + rows[None, :], mask[:, None])
         re, im = tl.trans(re), tl.trans(im)
     else:
-        offsets = rows[:, None] + terms[None, :]
-        re, im = load_parts(corner + offsets, row_mask[:, None] & term_mask[None, :])
+        re, im = load_block(terms[None, :] + rows[:, None], mask[None, :])
     return re, im
 
 

@@ -51,7 +51,7 @@ def pack_operand(
     if notes is not None:
         largest = tl.zeros((ROWS, TERMS), tl.float32)
         least = tl.full((ROWS, TERMS), float("inf"), tl.float32)
-        for done in range(0, depth // DEPTH, TERMS):
+        for done in tl.range(0, depth // DEPTH, TERMS, num_stages=3):
             re, im = load_tile(
                 source + tl.cast(done, tl.int64) * term_stride, row_stride, term_stride,
                 rows - row, length - done, ROWS, TERMS, TRANSPOSED,
@@ -67,7 +67,7 @@ def pack_operand(
     lines = (batch * rows + row) * PARTS + tl.arange(0, ROWS * PARTS)
     packed += lines[:, None] * (2 * depth if SCHEME == "3xfp16" else depth)
     line_mask = within((rows - row) * PARTS, ROWS * PARTS)[:, None]
-    for done in range(0, depth // DEPTH, TERMS):
+    for done in tl.range(0, depth // DEPTH, TERMS, num_stages=3):
         re, im = load_tile(
             source + tl.cast(done, tl.int64) * term_stride, row_stride, term_stride,
             rows - row, length - done, ROWS, TERMS, TRANSPOSED,

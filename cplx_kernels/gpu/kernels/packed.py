@@ -9,6 +9,9 @@ from cplx_kernels.gpu.kernels.pack import PADDING
 from cplx_kernels.gpu.kernels.pieces import add_cross_terms, three_dots
 from cplx_kernels.gpu.launch import Kernel
 
+#: Real columns that the epilogue takes at a time.
+STRIP_COLUMNS = tl.constexpr(64)
+
 
 # fmt: off
 @triton.jit
@@ -33,6 +36,24 @@ def _read_notes(notes: tl.tensor, row: tl.tensor, left: tl.tensor, ROWS: tl.cons
     return tl.load(notes, mask, 0.0), tl.load(notes + 1, mask, 0.0), tl.load(notes + 2, mask, 0.0)
 
 
+@triton.jit
+def _halves(sums: tl.tensor) -> tl.tuple:
+    return tl.split(tl.permute(tl.reshape(sums, (sums.shape[0], 2, sums.shape[1] // 2)), (0, 2, 1)))
+
+
+@triton.jit
+def _strips(sums: tl.tensor) -> tl.tuple:
+    """A tile of one, two or four strips, as those strips."""
+    if sums.shape[1] == STRIP_COLUMNS:
+        strips = (sums,)
+    elif sums.shape[1] == 2 * STRIP_COLUMNS:
+        strips = _halves(sums)
+    else:
+        left, right = _halves(sums)
+        strips = _halves(left) + _halves(right)
+    return strips
+
+
 # fmt: off
 @Kernel
 def packed_product(
@@ -47,7 +68,7 @@ def packed_product(
     TMA: tl.constexpr, SCHEME: tl.constexpr, CHAIN: tl.constexpr, ACTIVATION: tl.constexpr,
 ) -> None:
     # fmt: on
-    """One tile of act(x w^T + bias), and a flag in `redo` if fp16's range may have spoilt it."""
+    """One tile of act(x w^T + bias), with a flag in `redo` for each strip that fp16 may spoil."""
     ROWS: tl.constexpr = TILE_ROWS // X_ROWS
     COLUMNS: tl.constexpr = TILE_COLUMNS // W_ROWS
     batch, row, column = locate_tile(m, n, ROWS, COLUMNS)
@@ -72,21 +93,28 @@ def packed_product(
             total = tl.dot(a, tl.trans(b), total)
     if SCHEME == "3xfp16":
         total = add_cross_terms(total, cross if CHAIN else cross + other_cross)
-    re, im = parts_of(total, X_ROWS, W_ROWS)
 
+    # Strip by strip, or a long activation would run out of registers.
+    strips = _strips(total)
+    STRIP: tl.constexpr = COLUMNS // len(strips)
     if redo is not None:
         x_root, x_mass, x_wide = _read_notes(x_notes, batch * m + row, m - row, ROWS)
-        w_root, w_mass, w_wide = _read_notes(w_notes, batch * n + column, n - column, COLUMNS)
-        # In 3xfp16, values below the normal range cost an output at most 2^-35 of this exposure.
-        # That is under 2^-20 of each of its parts (2^-10 in plain fp16), or the tile is redone.
-        exposure = x_wide[:, None] * w_mass[None, :] + x_mass[:, None] * w_wide[None, :]
-        doubtful = tl.minimum(tl.abs(re), tl.abs(im)) * 32768.0 < exposure
-        tile = (batch * tl.cdiv(m, ROWS) + row // ROWS) * tl.cdiv(n, COLUMNS) + column // COLUMNS
-        tl.store(redo + tile, tl.max(tl.max(doubtful.to(tl.int32), 1), 0))
-        root = x_root[:, None] * w_root[None, :]
-        re, im = re * root * root, im * root * root
-
-    finish_tile(
-        re, im, batch, row, column, m, n, y, z, bias, parameter, y_group, y_row,
-        bias_group, bias_column, parameter_group, parameter_column, c0, c1, ACTIVATION,
-    )  # fmt: skip
+        redo += (batch * tl.cdiv(m, ROWS) + row // ROWS) * tl.cdiv(n, STRIP) + tl.arange(0, 1)
+    for first in tl.range(column, tl.minimum(column + COLUMNS, n), STRIP, num_stages=1):
+        re, im = parts_of(strips[0], X_ROWS, W_ROWS)
+        strips = strips[1:] + strips[:1]
+        if redo is not None:
+            w_root, w_mass, w_wide = _read_notes(w_notes, batch * n + first, n - first, STRIP)
+            # In 3xfp16, values below the normal range cost an output at most 2^-35 of this
+            # exposure. That is under 2^-20 of each part (2^-10 in fp16), or the strip is redone.
+            exposure = x_wide[:, None] * w_mass[None, :] + x_mass[:, None] * w_wide[None, :]
+            doubtful = tl.minimum(tl.abs(re), tl.abs(im)) * 32768.0 < exposure
+            # keep_dims, since Triton 3.6 crashes for sm_100 on a reduction of rank one here.
+            flag = tl.max(tl.max(doubtful.to(tl.int32), 0, keep_dims=True), 1)
+            tl.store(redo + first // STRIP, flag)
+            root = x_root[:, None] * w_root[None, :]
+            re, im = re * root * root, im * root * root
+        finish_tile(
+            re, im, batch, row, first, m, n, y, z, bias, parameter, y_group, y_row,
+            bias_group, bias_column, parameter_group, parameter_column, c0, c1, ACTIVATION,
+        )  # fmt: skip

@@ -18,6 +18,16 @@ def round_to_tf32(values: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def tf32_pieces(values: tl.tensor, ROUND: tl.constexpr) -> tl.tuple:
+    """High and low pieces. Truncating is cheaper, and unbiased if the other operand is rounded."""
+    if ROUND:
+        high = round_to_tf32(values)
+    else:
+        high = (values.to(tl.int32, bitcast=True) & -0x2000).to(tl.float32, bitcast=True)
+    return high, (values - high) * LOW_SCALE
+
+
+@triton.jit
 def add_outside(total: tl.tensor, block: tl.tensor) -> tl.tensor:
     """total + block. Triton would fold a plain addition back into the dot that made `block`."""
     return tl.fma(block, tl.full(block.shape, 1, tl.float32), total)
