@@ -99,11 +99,11 @@ def _packed_tile(groups: int, m: int, n: int, form: Form, precision: str, chip: 
     if not 90 <= chip.capability < 120:
         # Operands pass through registers here, and a block may have only 99 KB of shared memory.
         return Tile(128, 64, 32, 8, 4) if precision == "highest" else Tile(128, 128, 64, 8, 3)
-    if precision == "highest":
-        return Tile(128, 128, 64, 8, 3, tma=True)
-    wide = Tile(128, 256, 64, 8, 3, tma=True)
+    square, wide = Tile(128, 128, 64, 8, 3, tma=True), Tile(128, 256, 64, 8, 3, tma=True)
+    if chip.capability > 90:
+        # Blackwell reads its sums out of tensor memory whole, and larger tiles would spill.
+        return Tile(128, 64, 64, 8, 4, tma=True) if precision == "highest" else square
+    # So would a wide tile with three accumulators, or one whose sums are not (re, im) pairs.
+    fits = precision != "highest" and form.w_rows == 2
     busy = groups * wide.count(m, n, form) >= chip.processors
-    # Its epilogue would spill on Blackwell, and where a thread's sums are not (re, im) pairs.
-    if chip.capability == 90 and form.w_rows == 2 and busy and n >= 2 * wide.columns:
-        return wide
-    return Tile(128, 128, 64, 8, 3, tma=True)
+    return wide if fits and busy and n >= 2 * wide.columns else square

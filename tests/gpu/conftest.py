@@ -1,15 +1,3 @@
-import os
+import importlib.util
 
-import pytest
-import torch
-
-from tests.gpu.interpreter import patch_interpreter
-
-if not torch.cuda.is_available():
-    os.environ["TRITON_INTERPRET"] = "1"
-    patch_interpreter()
-
-
-@pytest.fixture(autouse=True)
-def _seed():
-    torch.manual_seed(0)
+collect_ignore_glob = [] if importlib.util.find_spec("triton") else ["*"]

@@ -9,7 +9,7 @@ from cplx_kernels.gpu.problem import Operand, Output, form_of, two_constants
 from cplx_kernels.gpu.tiles import Plan, Tile
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-_HOPPER = DEVICE == "cpu" or torch.cuda.get_device_capability()[0] in (9, 10)
+_HOPPER = DEVICE == "cpu" or torch.cuda.get_device_capability() == (9, 0)
 POINTERS = Tile(128, 64, 32, 8, 4)
 TMA = Tile(128, 128, 64, 8, 3, tma=True) if _HOPPER else POINTERS
 

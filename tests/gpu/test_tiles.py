@@ -1,7 +1,7 @@
 """The tile rule, and the script that tunes it."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from bench import gpu_tune
@@ -31,7 +31,6 @@ def test_routes_on_an_h100(groups, m, n, k, scheme, split):
     assert (plan.scheme, plan.slices > 1) == (scheme, split)
 
 
-@settings(derandomize=True, deadline=None, database=None)
 @given(
     sizes, sizes, sizes, st.sampled_from(list(tiles.PACKED)), st.sampled_from([0, 75, 86, 90, 120])
 )
