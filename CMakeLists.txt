@@ -10,7 +10,9 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # Contraction is off so that only the fused multiply-adds in the source are fused.
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-math-errno)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+# Nothing reads errno or traps, and without them conditions compile to selects.
+add_compile_options(-fno-math-errno -fno-trapping-math)
 if(CPLX_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
@@ -18,7 +20,8 @@ else()
   add_compile_options(-O3)
 endif()
 
-add_library(cplx_cpu SHARED csrc/cpu/driver.cpp csrc/cpu/machine.cpp)
+add_library(cplx_cpu SHARED
+  csrc/cpu/double.cpp csrc/cpu/driver.cpp csrc/cpu/elementwise.cpp csrc/cpu/machine.cpp)
 set_target_properties(cplx_cpu PROPERTIES SUFFIX ".so")
 
 function(add_instruction_set name)

@@ -29,6 +29,16 @@ def test_gradcheck(name):
     assert gradgradcheck(function, inputs)
 
 
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_differentiable_backward_equals_the_fused_one(name):
+    inputs = double(9, 5), double(7, 5), double(7)
+    y = ck.linear(*inputs, widen(activation_for(name, 7)))
+    grad = torch.randn_like(y)
+    fused = torch.autograd.grad(y, inputs, grad, retain_graph=True)
+    for a, b in zip(torch.autograd.grad(y, inputs, grad, create_graph=True), fused, strict=True):
+        assert_close(a, b, 1e-14)
+
+
 @pytest.mark.parametrize("real", [(False, False), (True, False), (False, True)])
 @pytest.mark.parametrize(
     ("function", "shapes"),

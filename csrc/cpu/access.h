@@ -1,8 +1,7 @@
 // Moves up to kLanes elements between a row of a View and registers, whatever its layout.
 #pragma once
 
-#include "kernels.h"
-#include "simd.h"
+#include "complex.h"
 
 namespace cplx {
 namespace {

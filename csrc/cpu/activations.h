@@ -3,8 +3,11 @@
 // Real-valued ones use only the real part of y and of g.
 #pragma once
 
-#include "api.h"
+#if defined(CPLX_DOUBLE)
+#include "elementary_double.h"
+#else
 #include "elementary.h"
+#endif
 
 namespace cplx {
 namespace {

@@ -31,14 +31,16 @@ enum class Activation {
 
 enum class Precision { kHighest, kHigh, kMedium };
 
-// A stack of matrices. Strides count floats, so a dense complex row has a column stride of 2.
+// A stack of matrices. Strides count reals, so a dense complex row has a column stride of 2.
 // Optional operands have no data when they are absent.
-struct View {
-  float* data = nullptr;
+template <typename Real>
+struct ViewOf {
+  Real* data = nullptr;
   int64_t group_stride = 0, row_stride = 0, col_stride = 0;
   bool complex = true;
   bool conjugate = false;
 };
+using View = ViewOf<float>;
 
 // z = x w^T + bias and y = activation(z), in every group.
 struct Product {
@@ -51,14 +53,23 @@ struct Product {
   Precision precision = Precision::kHighest;
 };
 
+// y = activation(z), after a complex128 product, which is the caller's. y may be z itself.
+struct ActivationForward {
+  int64_t groups, m, n;
+  ViewOf<double> z, parameter, y;
+  Activation activation;
+  double constants[2];
+};
+
 // dz = the activation's pullback of grad, and the column sums that bias and parameter need.
+template <typename Real>
 struct ActivationBackward {
   int64_t groups, m, n;
-  View grad, saved, parameter, dz;
-  float* dbias;       // optional; groups x n, complex
-  float* dparameter;  // optional; groups x n, real
+  ViewOf<Real> grad, saved, parameter, dz;
+  Real* dbias;       // optional; groups x n, complex
+  Real* dparameter;  // optional; groups x n, real
   Activation activation;
-  float constants[2];
+  Real constants[2];
 };
 
 constexpr int kModeAxes = 4;
@@ -85,7 +96,9 @@ struct Threads {
 };
 
 CPLX_EXPORT void run(const Product& product, Threads threads);
-CPLX_EXPORT void run(const ActivationBackward& backward, Threads threads);
+CPLX_EXPORT void run(const ActivationForward& forward, Threads threads);
+CPLX_EXPORT void run(const ActivationBackward<float>& backward, Threads threads);
+CPLX_EXPORT void run(const ActivationBackward<double>& backward, Threads threads);
 CPLX_EXPORT void run(const Modewise& modewise, Threads threads);
 
 // The instruction set in use: "avx512", "avx2" or "generic". It starts as the best there is.

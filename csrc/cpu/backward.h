@@ -8,7 +8,7 @@ namespace cplx {
 namespace {
 
 template <typename F>
-__attribute__((noinline)) void backward_with(const ActivationBackward& b, const Block& block,
+__attribute__((noinline)) void backward_with(const ActivationBackward<float>& b, const Block& block,
                                              float* sums, int64_t sums_pitch) {
   // Columns are summed in batches of rows, so that rounding errors grow slowly with the height.
   constexpr int kBatchRows = 64;
@@ -52,8 +52,8 @@ __attribute__((noinline)) void backward_with(const ActivationBackward& b, const 
   }
 }
 
-inline void activation_backward(const ActivationBackward& b, const Block& block, float* sums,
-                                int64_t sums_pitch) {
+inline void vector_backward(const ActivationBackward<float>& b, const Block& block, float* sums,
+                            int64_t sums_pitch) {
   with_activation(b.activation,
                   [&]<typename F>(F) { backward_with<F>(b, block, sums, sums_pitch); });
 }

@@ -1,76 +1,13 @@
-// Cuts a problem into tasks and hands them to threads; one driver for every instruction set.
+// Plans the products; one driver for every instruction set.
 // Whatever decides the order of a sum depends on the shapes alone, never on the thread count.
 #include <algorithm>
-#include <atomic>
 #include <bit>
 #include <memory>
 
-#include "kernels.h"
+#include "tasks.h"
 
 namespace cplx {
 namespace {
-
-// Work is counted in complex multiply-adds of a large product. Each thread must get this much, some
-// 10 microseconds, or waking it costs more than it gives.
-constexpr double kWorkPerThread = 4e5;
-// Reading or writing an element of memory is worth this many.
-constexpr int kWorkPerAccess = 10;
-
-Threads threads_for(double work, Threads threads) {
-  threads.count = std::clamp<double>(work / kWorkPerThread, 1, threads.count);
-  return threads;
-}
-
-// Calls task(0) ... task(count - 1). Threads take the next one as they come free.
-template <typename Task>
-void for_each_task(int64_t count, Threads threads, const Task& task) {
-  struct Queue {
-    const Task& task;
-    const int64_t count;
-    std::atomic<int64_t> next = 0;
-  } queue{task, count};
-  const auto drain = [](int64_t, int64_t, void* context) {
-    auto& queue = *static_cast<Queue*>(context);
-    for (int64_t i; (i = queue.next.fetch_add(1, std::memory_order_relaxed)) < queue.count;) {
-      queue.task(i);
-    }
-  };
-  const int workers = at_most(threads.count, count);
-  workers > 1 ? threads.run(workers, drain, &queue) : drain(0, 1, &queue);
-}
-
-// One axis of the result, cut into pieces that differ by at most one step.
-struct Axis {
-  int64_t size, step, pieces;
-
-  Axis(int64_t size, int64_t step, int64_t limit)
-      : size(size), step(step), pieces(ceil_div(steps(), limit / step)) {}
-  int64_t steps() const { return ceil_div(size, step); }
-  int64_t start(int64_t piece) const { return at_most(size, steps() * piece / pieces * step); }
-  int64_t length(int64_t piece) const { return start(piece + 1) - start(piece); }
-  // The size of a piece, or 0 if they cannot get smaller.
-  int64_t room() const { return pieces < steps() ? size / pieces : 0; }
-};
-
-struct Grid {
-  int64_t groups;
-  Axis rows, cols;
-
-  int64_t count() const { return groups * rows.pieces * cols.pieces; }
-
-  Block operator[](int64_t i) const {
-    const int64_t col = i % cols.pieces, row = i / cols.pieces % rows.pieces;
-    return {i / cols.pieces / rows.pieces, rows.start(row), cols.start(col), rows.length(row),
-            cols.length(col)};
-  }
-
-  // Cuts the longer side further, until the tasks share out evenly or are many.
-  void share_among(int threads) {
-    while (count() % threads != 0 && count() < 8 * threads && (rows.room() || cols.room())) {
-      ++(rows.room() > cols.room() ? rows : cols).pieces;
-    }
-  }
-};
 
 double work_of(const Product& p) {
   const double m = p.m, n = p.n, k = p.k, halves = p.x.complex && p.w.complex ? 1 : 0.67;
@@ -145,35 +82,6 @@ void run(const Product& p, Threads threads) {
     view->group_stride = view->row_stride;
   }
   run_tasks(total, 1, 0, threads);
-}
-
-void run(const ActivationBackward& b, Threads threads) {
-  constexpr int64_t kMostBands = 64, kLeastBandRows = 32, kLeastBandElements = 1 << 13;
-  const int64_t band_rows =
-      std::max({kLeastBandRows, kLeastBandElements / b.n, ceil_div(b.m, kMostBands)});
-  const Grid grid{b.groups, Axis(b.m, 1, band_rows), Axis(b.n, 16, kStreamCols)};
-
-  // Three rows of column sums for each band of rows, added up below in a fixed order.
-  const int64_t bands = grid.rows.pieces, pitch = round_up(b.n, 16);
-  const auto sums = std::make_unique_for_overwrite<float[]>(b.groups * bands * 3 * pitch);
-  const Kernels& kernels = active_kernels();
-  threads = threads_for(3.0 * kWorkPerAccess * b.groups * b.m * b.n, threads);
-  for_each_task(grid.count(), threads, [&](int64_t task) {
-    const Block block = grid[task];
-    float* band = sums.get() + task / grid.cols.pieces * 3 * pitch;
-    kernels.activation_backward(b, block, band + block.col, pitch);
-  });
-
-  for (int64_t group = 0; group < b.groups; ++group) {
-    float* total = sums.get() + group * bands * 3 * pitch;
-    for (int64_t band = 1; band < bands; ++band) {
-      for (int64_t i = 0; i < 3 * pitch; ++i) total[i] += total[band * 3 * pitch + i];
-    }
-    for (int64_t col = 0, i = group * b.n; col < b.n; ++col, ++i) {
-      if (b.dbias) b.dbias[2 * i] = total[col], b.dbias[2 * i + 1] = total[pitch + col];
-      if (b.dparameter) b.dparameter[i] = total[2 * pitch + col];
-    }
-  }
 }
 
 void run(const Modewise& m, Threads threads) {

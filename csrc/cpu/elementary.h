@@ -1,7 +1,7 @@
 // Vectorised elementary functions, good to a few ulps. A NaN goes through each of them.
 #pragma once
 
-#include "simd.h"
+#include "complex.h"
 
 namespace cplx {
 namespace {
@@ -31,11 +31,6 @@ CPLX_INLINE Rounded round_product(Vec x, float factor) {
 }
 
 CPLX_INLINE Vec power_of_two(Ints n) { return Vec(((n + 127) & 255) << 23); }
-
-struct Exponential {
-  Vec value;
-  Vec minus_one;  // exp(x) - 1, accurate near 0; only for x <= 0
-};
 
 // Results below the smallest normal number become 0, since subnormal ones slow the next product.
 CPLX_INLINE Exponential exp(Vec x) {
@@ -76,10 +71,6 @@ CPLX_INLINE Complex phasor(Vec x) {
   return __builtin_expect(any(large), 0) ? phasor_of_large(x, large, result) : result;
 }
 
-struct Normal {
-  Vec cdf, pdf;
-};
-
 // The standard normal distribution. Its tail is exp(-x^2 / 2) t P(t) with t = 1 / (1 + 0.3 |x|),
 // where P is a least-squares fit with a relative error under 1e-7 for |x| <= 14.
 CPLX_INLINE Normal normal(Vec x) {
@@ -91,11 +82,6 @@ CPLX_INLINE Normal normal(Vec x) {
                               -1.194082202e-01f, 1.586816513e-02f, 4.382071585e-03f);
   return {x < 0 ? tail : 1 - tail, bell * 0.398942280f};
 }
-
-struct Polar {
-  Vec modulus;
-  Complex direction;  // 0 at 0
-};
 
 // Very small and very large values are rescaled, so that their squares stay in range.
 CPLX_INLINE Polar polar(Complex z) {

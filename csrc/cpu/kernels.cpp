@@ -4,9 +4,9 @@
 #include "modewise.h"
 #include "skinny.h"
 
-#define CPLX_DEFINE_KERNELS(isa)                                                                  \
-  const Kernels kernels_##isa = {#isa,           kTileRows,           kTileCols, blocked_product, \
-                                 skinny_product, activation_backward, modewise}
+#define CPLX_DEFINE_KERNELS(isa)                                                              \
+  const Kernels kernels_##isa = {#isa,           kTileRows,       kTileCols, blocked_product, \
+                                 skinny_product, vector_backward, modewise}
 #define CPLX_EXPAND_AND_DEFINE_KERNELS(isa) CPLX_DEFINE_KERNELS(isa)
 
 namespace cplx {

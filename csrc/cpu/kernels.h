@@ -3,6 +3,8 @@
 
 #include "api.h"
 
+#define CPLX_INLINE inline __attribute__((always_inline))
+
 namespace cplx {
 
 // One task: rows [row, row + rows) by columns [col, col + cols) of one group's result.
@@ -41,13 +43,18 @@ struct Kernels {
   void (*skinny_product)(const Product&, const Block&, float* workspace);
   // Writes the block's column sums: dz's real parts, its imaginary parts and the parameter's
   // gradient, `sums_pitch` apart.
-  void (*activation_backward)(const ActivationBackward&, const Block&, float* sums,
+  void (*activation_backward)(const ActivationBackward<float>&, const Block&, float* sums,
                               int64_t sums_pitch);
   // The block's rows are p, and its columns are modes.
   void (*modewise)(const Modewise&, const Block&, float* workspace);
 };
 
 extern const Kernels kernels_generic, kernels_avx2, kernels_avx512;
+
+// Double precision has only the activations, in one scalar version.
+void activation_forward(const ActivationForward&, const Block&);
+void activation_backward(const ActivationBackward<double>&, const Block&, double* sums,
+                         int64_t sums_pitch);
 
 const Kernels& active_kernels();
 bool has_bfloat16_dot();
@@ -66,7 +73,8 @@ constexpr int64_t even_piece(int64_t total, int64_t limit, int64_t step) {
   return total == 0 ? step : round_up(ceil_div(total, ceil_div(total, limit)), step);
 }
 
-inline View offset(View view, int64_t group, int64_t row, int64_t col) {
+template <typename Real>
+ViewOf<Real> offset(ViewOf<Real> view, int64_t group, int64_t row, int64_t col) {
   if (view.data) {
     view.data += group * view.group_stride + row * view.row_stride + col * view.col_stride;
   }

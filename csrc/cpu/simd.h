@@ -9,7 +9,7 @@
 #include <immintrin.h>
 #endif
 
-#define CPLX_INLINE inline __attribute__((always_inline))
+#include "kernels.h"
 
 namespace cplx {
 namespace {
@@ -27,11 +27,6 @@ constexpr int kTileCols = 2 * kLanes;
 using Vec = float __attribute__((vector_size(4 * kLanes)));
 using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
 using UnalignedVec = float __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
-
-// kLanes complex numbers, as a vector of each part.
-struct Complex {
-  Vec re, im;
-};
 
 CPLX_INLINE Vec load(const float* p) { return *reinterpret_cast<const UnalignedVec*>(p); }
 CPLX_INLINE void store(float* p, Vec v) { *reinterpret_cast<UnalignedVec*>(p) = v; }
@@ -137,20 +132,6 @@ CPLX_INLINE Vec lane_sums(Vec (&rows)[kLanes]) {
 
 CPLX_INLINE Vec abs(Vec x) { return Vec(Ints(x) & INT32_MAX); }
 CPLX_INLINE Vec with_sign_of(Vec x, Vec sign) { return Vec(Ints(x) ^ (Ints(sign) & INT32_MIN)); }
-// These two return x where it is NaN.
-CPLX_INLINE Vec no_less_than(Vec floor, Vec x) { return floor > x ? floor : x; }
-CPLX_INLINE Vec no_more_than(Vec ceiling, Vec x) { return ceiling < x ? ceiling : x; }
-
-CPLX_INLINE Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
-CPLX_INLINE Complex operator*(Complex a, Vec b) { return {a.re * b, a.im * b}; }
-CPLX_INLINE Vec norm(Complex z) { return fma(z.re, z.re, z.im * z.im); }
-// a times the conjugate of b.
-CPLX_INLINE Complex times_conjugate(Complex a, Complex b) {
-  return {fma(a.re, b.re, a.im * b.im), fma(a.im, b.re, -a.re * b.im)};
-}
-CPLX_INLINE Complex zero_where(Ints mask, Complex z) {
-  return {mask ? Vec{} : z.re, mask ? Vec{} : z.im};
-}
 
 }  // namespace
 }  // namespace cplx

@@ -34,6 +34,8 @@ struct ModewiseCall {
 void run_simd(const ProductCall& call);
 void run_simd(const BackwardCall& call);
 void run_simd(const ModewiseCall& call);
+// Of complex128, that library has the backward pass above, and this: call.y = activation(z).
+void activate_doubles(const Tensor& z, const ProductCall& call);
 
 // Torch's own products, for complex128 and for devices with no kernel: torch_backend.cpp. These may
 // replace an output by another tensor of the same layout.

@@ -16,18 +16,19 @@ Threads torch_threads() {
 }
 
 // Torch leaves the stride of an axis of size 1 arbitrary; the kernels prefer it dense.
-int64_t stride_in_floats(const Tensor& tensor, int64_t axis) {
+int64_t stride_in_reals(const Tensor& tensor, int64_t axis) {
   return (tensor.size(axis) == 1 ? 1 : tensor.stride(axis)) * (tensor.is_complex() ? 2 : 1);
 }
 
 // An axis of kNoAxis repeats the tensor.
 constexpr int64_t kNoAxis = -1;
 
-View view_along(const Tensor& tensor, int64_t group_axis, int64_t row_axis, int64_t col_axis,
-                bool conjugate = false) {
-  const auto stride = [&](int64_t axis) { return axis < 0 ? 0 : stride_in_floats(tensor, axis); };
+template <typename Real = float>
+ViewOf<Real> view_along(const Tensor& tensor, int64_t group_axis, int64_t row_axis,
+                        int64_t col_axis, bool conjugate = false) {
+  const auto stride = [&](int64_t axis) { return axis < 0 ? 0 : stride_in_reals(tensor, axis); };
   // const_data_ptr leaves a copy-on-write input shared. Outputs are fresh, so it suits them too.
-  return {static_cast<float*>(const_cast<void*>(tensor.const_data_ptr())),
+  return {static_cast<Real*>(const_cast<void*>(tensor.const_data_ptr())),
           stride(group_axis),
           stride(row_axis),
           stride(col_axis),
@@ -35,14 +36,16 @@ View view_along(const Tensor& tensor, int64_t group_axis, int64_t row_axis, int6
           conjugate};
 }
 
-View matrices(const Tensor& tensor, bool conjugate = false) {
+template <typename Real = float>
+ViewOf<Real> matrices(const Tensor& tensor, bool conjugate = false) {
   if (!tensor.defined()) return {};
-  return view_along(tensor, tensor.dim() - 3, tensor.dim() - 2, tensor.dim() - 1, conjugate);
+  return view_along<Real>(tensor, tensor.dim() - 3, tensor.dim() - 2, tensor.dim() - 1, conjugate);
 }
 
-View repeated_rows(const Tensor& tensor) {
-  return tensor.defined() ? view_along(tensor, tensor.dim() - 2, kNoAxis, tensor.dim() - 1)
-                          : View{};
+template <typename Real = float>
+ViewOf<Real> repeated_rows(const Tensor& tensor) {
+  if (!tensor.defined()) return {};
+  return view_along<Real>(tensor, tensor.dim() - 2, kNoAxis, tensor.dim() - 1);
 }
 
 const Tensor& fresh_output(const Tensor& tensor) {
@@ -50,13 +53,33 @@ const Tensor& fresh_output(const Tensor& tensor) {
   return tensor;
 }
 
-float* floats(const Tensor& tensor) {
-  return tensor.defined() ? static_cast<float*>(tensor.data_ptr()) : nullptr;
+template <typename Real>
+Real* reals(const Tensor& tensor) {
+  return tensor.defined() ? static_cast<Real*>(tensor.data_ptr()) : nullptr;
 }
 
-float constant(Constants constants, size_t i) { return i < constants.size() ? constants[i] : 0; }
+template <typename Real = float>
+Real constant(Constants constants, size_t i) {
+  return i < constants.size() ? constants[i] : 0;
+}
 
 int64_t groups(const Tensor& tensor) { return tensor.dim() == 3 ? tensor.size(0) : 1; }
+
+template <typename Real>
+void run_backward(const BackwardCall& c) {
+  run(ActivationBackward<Real>{groups(c.dz),
+                               c.dz.size(-2),
+                               c.dz.size(-1),
+                               matrices<Real>(c.grad),
+                               matrices<Real>(c.saved),
+                               repeated_rows<Real>(c.parameter),
+                               matrices<Real>(fresh_output(c.dz)),
+                               reals<Real>(c.dbias),
+                               reals<Real>(c.dparameter),
+                               c.activation.id,
+                               {constant<Real>(c.constants, 0), constant<Real>(c.constants, 1)}},
+      torch_threads());
+}
 
 }  // namespace
 
@@ -77,19 +100,20 @@ void run_simd(const ProductCall& c) {
       torch_threads());
 }
 
-void run_simd(const BackwardCall& c) {
-  run(ActivationBackward{groups(c.dz),
-                         c.dz.size(-2),
-                         c.dz.size(-1),
-                         matrices(c.grad),
-                         matrices(c.saved),
-                         repeated_rows(c.parameter),
-                         matrices(fresh_output(c.dz)),
-                         floats(c.dbias),
-                         floats(c.dparameter),
-                         c.activation.id,
-                         {constant(c.constants, 0), constant(c.constants, 1)}},
+void activate_doubles(const Tensor& z, const ProductCall& c) {
+  run(ActivationForward{groups(z),
+                        z.size(-2),
+                        z.size(-1),
+                        matrices<double>(z),
+                        repeated_rows<double>(c.parameter),
+                        matrices<double>(c.y),
+                        c.activation.id,
+                        {constant<double>(c.constants, 0), constant<double>(c.constants, 1)}},
       torch_threads());
+}
+
+void run_simd(const BackwardCall& c) {
+  c.dz.scalar_type() == at::kComplexFloat ? run_backward<float>(c) : run_backward<double>(c);
 }
 
 void run_simd(const ModewiseCall& c) {
@@ -103,8 +127,8 @@ void run_simd(const ModewiseCall& c) {
   for (int64_t i = 0; i < kModeAxes; ++i) {
     const int64_t axis = c.out.dim() - kModeAxes + i;
     m.mode_sizes[i] = axis < 2 ? 1 : c.out.size(axis);
-    m.a.mode_strides[i] = axis < 2 ? 0 : stride_in_floats(c.a, axis);
-    m.b.mode_strides[i] = axis < 2 ? 0 : stride_in_floats(c.b, axis);
+    m.a.mode_strides[i] = axis < 2 ? 0 : stride_in_reals(c.a, axis);
+    m.b.mode_strides[i] = axis < 2 ? 0 : stride_in_reals(c.b, axis);
   }
   run(m, torch_threads());
 }

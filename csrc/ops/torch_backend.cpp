@@ -35,20 +35,24 @@ void adopt(Tensor& output, const Tensor& value) {
 void run_torch(ProductCall& c) {
   const Tensor x = complex_operand(c.x, c.conj_x), w = complex_operand(c.w.mT(), c.conj_w);
   const bool plain = c.activation.id == Activation::kIdentity;
-  Tensor z = c.z.defined() ? c.z : plain ? c.y : at::empty_like(c.y, x.options());
+  const bool in_place = plain || (x.is_cpu() && !c.activation.real_valued);
+  Tensor z = c.z.defined() ? c.z : in_place ? c.y : at::empty_like(c.y, x.options());
   if (c.bias.defined()) {
     x.dim() == 2 ? at::addmm_out(z, c.bias, x, w) : at::baddbmm_out(z, as_row(c.bias), x, w);
   } else {
     x.dim() == 2 ? at::mm_out(z, x, w) : at::bmm_out(z, x, w);
   }
-  if (!plain) {
+  if (plain) {
+    if (c.z.defined()) c.y.copy_(z);
+  } else if (z.is_cpu()) {
+    activate_doubles(z, c);
+  } else {
     adopt(c.y, activate(z, c.activation, c.constants, as_row(c.parameter)));
-  } else if (c.z.defined()) {
-    c.y.copy_(z);
   }
 }
 
 void run_torch(BackwardCall& c) {
+  if (c.dz.is_cpu()) return run_simd(c);
   const auto [dz, dparameter] =
       pull_back(c.grad, c.saved, c.activation, c.constants, as_row(c.parameter));
   adopt(c.dz, dz);
