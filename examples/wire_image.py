@@ -70,7 +70,7 @@ def main(arguments: list[str] | None = None) -> dict[str, float]:
     parser.add_argument("--width", type=int, default=181)
     parser.add_argument("--steps", type=int, default=300)
     parser.add_argument("--batch", type=int, default=4096)
-    parser.add_argument("--plot", type=Path, default=Path("wire_image.jpg"))
+    parser.add_argument("--plot", type=Path, default=Path("wire_image.png"))
     options = parser.parse_args(arguments)
     picture = ImageOps.exif_transpose(Image.open(options.image)).convert("RGB")
     image = torch.tensor(np.array(ImageOps.fit(picture, (options.size, options.size)))) / 255
