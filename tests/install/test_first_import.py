@@ -14,9 +14,6 @@ import pytest
 
 from cplx_kernels import _binding
 
-# They share the one real build.
-pytestmark = pytest.mark.xdist_group("install")
-
 PROBE = """
 import json, sys, warnings
 import torch
@@ -80,11 +77,15 @@ def site(tmp_path_factory):
     set_writable(folder, True)
 
 
-@pytest.fixture(scope="module")
-def first(site, tmp_path_factory):
-    """A build that is killed half-way, and then two imports at once."""
-    folder = tmp_path_factory.mktemp("first import")
-    cache, started, compiler = folder / "cache", folder / "started", folder / "stalling-c++"
+@pytest.fixture
+def built_cache(tmp_path):
+    """A copy of the binding that this process runs on."""
+    name = _binding.digest()
+    return shutil.copytree(_binding.cache_folder() / name, tmp_path / "image" / name).parent
+
+
+def test_two_imports_at_once_after_a_killed_build_compile_once(site, tmp_path):
+    cache, started, compiler = tmp_path / "a cache", tmp_path / "started", tmp_path / "stalling-c++"
     os.mkfifo(started)
     compiler.write_text(
         '#!/bin/sh\nwhile [ "$1" != -o ]; do shift; done\n'
@@ -98,33 +99,27 @@ def first(site, tmp_path_factory):
         assert pipe.readline() == "\n", killed.stderr.read()
         os.killpg(killed.pid, signal.SIGKILL)
     runs = [finish(process) for process in [start(site, cache), start(site, cache)]]
-    return SimpleNamespace(cache=cache, runs=runs, site_before=before)
 
-
-def test_two_imports_after_a_killed_build_compile_once(site, first):
-    assert sorted(run.built for run in first.runs) == [False, True]
-    for run in first.runs:
+    assert sorted(run.built for run in runs) == [False, True]
+    for run in runs:
         assert run.file.is_relative_to(site)
         assert run.backend.startswith("cpu-")
         assert run.warnings == []
-    assert len(list(first.cache.rglob("*.so"))) == 1
+    assert len(list(cache.rglob("*.so"))) == 1
+    assert contents(site) == before
 
 
-def test_nothing_is_written_to_site_packages(site, first):
-    assert contents(site) == first.site_before
+def test_a_copied_cache_needs_no_compiler_no_writing_and_no_triton(site, built_cache):
+    before = contents(built_cache)
+    run = finish(start(site, built_cache, "sys.modules['triton'] = None", CXX="no-such-compiler"))
+    assert run.backend.startswith("cpu-")
+    assert (run.warnings, run.built) == ([], False)
+    assert contents(built_cache) == before
 
 
-def test_a_copied_cache_needs_no_compiler_no_writing_and_no_triton(site, first, tmp_path):
-    cache = shutil.copytree(first.cache, tmp_path / "image")
-    before = contents(cache)
-    run = finish(start(site, cache, "sys.modules['triton'] = None", CXX="no-such-compiler"))
-    assert (run.backend, run.warnings, run.built) == (first.runs[0].backend, [], False)
-    assert contents(cache) == before
-
-
-def test_wanting_a_missing_triton_warns_once(site, first):
+def test_wanting_a_missing_triton_warns_once(site, built_cache):
     variables = {"CPLX_KERNELS_BACKEND": "triton", "TRITON_INTERPRET": "1"}
-    run = finish(start(site, first.cache, "sys.modules['triton'] = None", **variables))
+    run = finish(start(site, built_cache, "sys.modules['triton'] = None", **variables))
     assert run.backend != "triton"
     (warning,) = run.warnings
     assert "Install the triton" in warning
