@@ -38,12 +38,13 @@ def multiply(
     direct_product(
         plan.slices * groups * tile.count(m, n, form),
         (x.values, w.values, redo, *out.pointers()),
-        (groups, m, n, k, span, *x_strides, x.sign, *w_strides, w.sign, *redo_tile, *out.scalars()),
+        (groups, m, n, k, span, *x_strides, x.sign, *w_strides, w.sign, *out.scalars()),
         (
             *form,
             x_transposed,
             w_transposed,
             *tile[:3],
+            *redo_tile,
             plan.scheme,
             tiles.chains(current_chip()),
             out.activation,

@@ -14,7 +14,7 @@ INTERPRETED: bool = triton.knobs.runtime.interpret
 
 
 class Chip(NamedTuple):
-    #: 90 for sm_90, and 0 for a GPU that is not NVIDIA's.
+    #: 90 for sm_90.
     capability: int
     processors: int
 
@@ -26,9 +26,8 @@ def current_chip() -> Chip:
 
 @functools.cache
 def _chip(device: int) -> Chip:
-    target = driver.active.get_current_target()
     processors = driver.active.utils.get_device_properties(device)["multiprocessor_count"]
-    return Chip(target.arch if target.backend == "cuda" else 0, processors)
+    return Chip(driver.active.get_current_target().arch, processors)
 
 
 def cdiv(a: int, b: int) -> int:
@@ -76,7 +75,7 @@ class Kernel:
             pointer.view(torch.int64) if dtype is torch.complex64 else pointer
             for pointer, dtype in zip(pointers, types, strict=True)
         ]
-        # Without maxnreg, ptxas may spill a few registers to fit one more block on a processor.
-        options = {"num_warps": warps, "num_stages": stages, "maxnreg": 255}
+        # Left to itself, ptxas spills a few registers to fit one more block on a processor.
+        options = {"num_warps": warps, "num_stages": stages, "maxnreg": min(255, 2048 // warps)}
         # The interpreter returns None, and so comes this way every time.
         self._compiled[key] = self._source[programs, 1, 1](*words, *scalars, *constants, **options)

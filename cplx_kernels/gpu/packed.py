@@ -1,6 +1,7 @@
 """Launcher of the packed route: pack panels of both operands, then multiply them."""
 
 import itertools
+import math
 from typing import Any, NamedTuple
 
 import torch
@@ -126,13 +127,12 @@ def run(
         _multiply(_pack_x(x, form, plan), _pack_w(w, x.sign, form, plan), out, form, plan)
         return
     # K is cut last, since that costs a pass over the output for each round.
-    rounds = _steps(k, max(panel // max(m, n), int((2 * panel) ** 0.5)))
-    depth = min(k, rounds[0].stop)
-    most = panel // depth
+    depth = min(k, max(panel // max(m, n), math.isqrt(2 * panel)))
+    rounds, most = _steps(k, depth), panel // depth
+    whole = plan.slices == 1 and len(rounds) == 1
     everything = slice(None)
     for some, columns in itertools.product(_steps(groups, most // max(m, n)), _steps(n, most)):
         w_part = w.cut(some, columns, everything)
-        whole = plan.slices == 1 and len(rounds) == 1
         w_panel = _pack_w(w_part, x.sign, form, plan) if whole else None
         for rows in _steps(m, most):
             x_part, out_part = x.cut(some, rows, everything), out.cut(some, rows, columns)

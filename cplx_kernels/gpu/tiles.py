@@ -64,8 +64,8 @@ LONG, SLICE = 4096, 256
 
 @functools.lru_cache(maxsize=1024)
 def choose(groups: int, m: int, n: int, k: int, form: Form, precision: str, chip: Chip) -> Plan:
-    if k <= 8 or chip.capability < 80:
-        # So few terms leave tensor cores nothing to gain, and older chips have none for float32.
+    if k <= 8:
+        # So few terms leave tensor cores nothing to gain.
         return Plan("fp32", SHALLOW)
     if groups * m * n * k >= PACKING_PAYS and min(m, n, k) >= 128:
         tile = _packed_tile(groups, m, n, form, precision, chip)

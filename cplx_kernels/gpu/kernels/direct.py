@@ -22,12 +22,12 @@ def direct_product(
     groups: tl.int64, m: tl.int64, n: tl.int64, k: tl.int64, span: tl.int64,
     x_group: tl.int64, x_row: tl.int64, x_term: tl.int64, x_sign: tl.float32,
     w_group: tl.int64, w_row: tl.int64, w_term: tl.int64, w_sign: tl.float32,
-    redo_rows: tl.int32, redo_columns: tl.int32,
     y_group: tl.int64, y_row: tl.int64, bias_group: tl.int64, bias_column: tl.int64,
     parameter_group: tl.int64, parameter_column: tl.int64, c0: tl.float32, c1: tl.float32,
     X_ROWS: tl.constexpr, W_ROWS: tl.constexpr, DEPTH: tl.constexpr,
     X_TRANSPOSED: tl.constexpr, W_TRANSPOSED: tl.constexpr,
     TILE_ROWS: tl.constexpr, TILE_COLUMNS: tl.constexpr, TILE_DEPTH: tl.constexpr,
+    REDO_ROWS: tl.constexpr, REDO_COLUMNS: tl.constexpr,
     SCHEME: tl.constexpr, CHAIN: tl.constexpr, ACTIVATION: tl.constexpr,
 ) -> None:
     # fmt: on
@@ -37,8 +37,8 @@ def direct_product(
     TERMS: tl.constexpr = TILE_DEPTH // DEPTH
     batch, row, column = locate_tile(m, n, ROWS, COLUMNS)
     if redo is not None:
-        down, across = tl.cdiv(m * X_ROWS, redo_rows), tl.cdiv(n * W_ROWS, redo_columns)
-        flag = (batch * down + row * X_ROWS // redo_rows) * across + column * W_ROWS // redo_columns
+        down, across = tl.cdiv(m * X_ROWS, REDO_ROWS), tl.cdiv(n * W_ROWS, REDO_COLUMNS)
+        flag = (batch * down + row * X_ROWS // REDO_ROWS) * across + column * W_ROWS // REDO_COLUMNS
         if tl.load(redo + flag) == 0:
             return
 
