@@ -62,7 +62,7 @@ def candidates(m: int, n: int, k: int, form: Form, precision: str, chip: Chip) -
             if precision != "highest" or tile.columns <= 128  # three accumulators must fit
         ]
     for plan in plans:
-        filling = chip.processors // plan.tile.count(m, n, form)
+        filling = chip.processors // plan.tile.needed(m, n, form)
         for slices in sorted({1, filling, 2 * filling}):
             if slices == 1 or 1 < slices <= k // 64:
                 yield plan._replace(slices=slices)

@@ -36,7 +36,7 @@ def multiply(
     tile = plan.tile
     span = slice_length(k, plan.slices)
     direct_product(
-        plan.slices * groups * tile.count(m, n, form),
+        plan.slices * groups * tile.needed(m, n, form),
         (x.values, w.values, redo, *out.pointers()),
         (groups, m, n, k, span, *x_strides, x.sign, *w_strides, w.sign, *out.scalars()),
         (

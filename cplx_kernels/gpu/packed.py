@@ -65,10 +65,10 @@ def _multiply(x: _Panel, w: _Panel, out: Output, form: Form, plan: Plan) -> None
     batches, strip = plan.slices * groups, tile._replace(columns=STRIP_COLUMNS.value)
     redo = None
     if x.notes is not None:
-        redo = x.notes.new_empty(batches * strip.count(m, n, form), dtype=torch.int32)
+        redo = x.notes.new_empty(batches * strip.needed(m, n, form), dtype=torch.int32)
     operands = (x.argument(tile.rows, tile), w.argument(tile.columns, tile))
     packed_product(
-        batches * tile.count(m, n, form),
+        batches * tile.needed(m, n, form),
         (*operands, x.notes, w.notes, redo, *out.pointers()),
         (m, n, x.blocks, *out.scalars()),
         (*form[:2], *tile[:3], tile.tma, plan.scheme, tiles.chains(current_chip()), out.activation),

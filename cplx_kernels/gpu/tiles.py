@@ -26,7 +26,7 @@ class Tile(NamedTuple):
     #: Copy packed operands with the tensor memory accelerator.
     tma: bool = False
 
-    def count(self, m: int, n: int, form: Form) -> int:
+    def needed(self, m: int, n: int, form: Form) -> int:
         return cdiv(m * form.x_rows, self.rows) * cdiv(n * form.w_rows, self.columns)
 
 
@@ -69,10 +69,10 @@ def choose(groups: int, m: int, n: int, k: int, form: Form, precision: str, chip
         return Plan("fp32", SHALLOW)
     if groups * m * n * k >= PACKING_PAYS and min(m, n, k) >= 128:
         tile = _packed_tile(groups, m, n, form, precision, chip)
-        slices = _slices(groups * tile.count(m, n, form), k, chip.processors)
+        slices = _slices(groups * tile.needed(m, n, form), k, chip.processors)
         return Plan(PACKED[precision], tile, slices)
     tile = _direct_tile(groups, m, n, k, form, chip)
-    slices = _slices(groups * tile.count(m, n, form), k, chip.processors) if k >= LONG else 1
+    slices = _slices(groups * tile.needed(m, n, form), k, chip.processors) if k >= LONG else 1
     return Plan(DIRECT[precision], tile, slices)
 
 
@@ -90,7 +90,7 @@ def _direct_tile(groups: int, m: int, n: int, k: int, form: Form, chip: Chip) ->
     most_slices = k // SLICE if k >= LONG else 1
     for tile in (LARGE, MEDIUM):
         full = 2 * m * form.x_rows > tile.rows and 2 * n * form.w_rows > tile.columns
-        if full and 4 * groups * tile.count(m, n, form) * most_slices >= 3 * chip.processors:
+        if full and 4 * groups * tile.needed(m, n, form) * most_slices >= 3 * chip.processors:
             return tile
     return SMALL
 
@@ -105,5 +105,5 @@ def _packed_tile(groups: int, m: int, n: int, form: Form, precision: str, chip: 
         return Tile(128, 64, 64, 8, 4, tma=True) if precision == "highest" else square
     # So would a wide tile with three accumulators, or one whose sums are not (re, im) pairs.
     fits = precision != "highest" and form.w_rows == 2
-    busy = groups * wide.count(m, n, form) >= chip.processors
+    busy = groups * wide.needed(m, n, form) >= chip.processors
     return wide if fits and busy and n >= 2 * wide.columns else square

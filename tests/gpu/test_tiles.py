@@ -31,15 +31,13 @@ def test_routes_on_an_h100(groups, m, n, k, scheme, split):
     assert (plan.scheme, plan.slices > 1) == (scheme, split)
 
 
-@given(
-    sizes, sizes, sizes, st.sampled_from(list(tiles.PACKED)), st.sampled_from([80, 86, 90, 120])
-)
+@given(sizes, sizes, sizes, st.sampled_from(list(tiles.PACKED)), st.sampled_from([80, 86, 90, 120]))
 def test_plans_fit_the_chip(m, n, k, precision, capability):
     plan = tiles.choose(1, m, n, k, COMPLEX, precision, Chip(capability, 100))
     assert plan.scheme in ("fp32", tiles.DIRECT[precision], tiles.PACKED[precision])
     assert capability == 90 or not plan.tile.tma
     # K is split only to fill the chip, which bounds the partial sums.
-    assert plan.slices == 1 or plan.slices * plan.tile.count(m, n, COMPLEX) <= 100
+    assert plan.slices == 1 or plan.slices * plan.tile.needed(m, n, COMPLEX) <= 100
 
 
 def test_the_sweep_checks_and_times_each_candidate(monkeypatch):
