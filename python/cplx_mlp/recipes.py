@@ -35,7 +35,7 @@ class Recipe:
     schedule: Callable[[float], float]
     max_gradient_norm: float
     #: Keep the epoch with the best validation accuracy, and not simply the last. After an epoch
-    #: with a higher loss than the first, go back to the kept one and halve the rates.
+    #: that diverges, go back to the kept one, or to the start, and halve the rates.
     keeps_best: bool
 
 

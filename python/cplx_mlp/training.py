@@ -1,7 +1,7 @@
 """Train one classifier."""
 
-import copy
 import math
+import statistics
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
@@ -11,6 +11,7 @@ import torch
 
 import cplx_kernels as ck
 from cplx_mlp import capacity, heads
+from cplx_mlp.checkpoint import Checkpoint
 from cplx_mlp.data import Dataset, Split
 from cplx_mlp.diagnostic import WeightMeans, weight_means
 from cplx_mlp.model import MLP
@@ -102,36 +103,37 @@ def train(
     rates = [group["lr"] * settings.rate_scale for group in optimizer.param_groups]
 
     run = Run(settings, model, weights=[weight_means(model)])
+    checkpoint = Checkpoint(model)
     batches = math.ceil(len(training.y) / settings.batch_size)
     steps = settings.epochs * batches
     try:
         for epoch in range(1, settings.epochs + 1):
             shuffled = torch.randperm(len(training.y), generator=order).to(device)
-            total = 0.0
+            losses = []
             for batch, rows in enumerate(shuffled.tensor_split(batches), 1):
                 share = recipe.schedule(((epoch - 1) * batches + batch - 0.5) / steps)
                 for group, rate in zip(optimizer.param_groups, rates, strict=True):
                     group["lr"] = share * rate
                 x, y = training.x.index_select(0, rows), training.y.index_select(0, rows)
-                total += step(model, optimizer, recipe, settings.head, x, y)
+                losses.append(step(model, optimizer, recipe, settings.head, x, y))
                 advance(1 / steps)
             means = weight_means(model)
             if not math.isfinite(means["abs"]):
                 raise NonFinite("the weights")
             run.weights.append(means)
-            run.losses.append(total / batches)
+            run.losses.append(statistics.fmean(losses))
             run.validation_accuracies.append(score := accuracy(model, validation))
-            if not recipe.keeps_best or score == max(run.validation_accuracies):
-                run.kept_epoch, kept = epoch, copy.deepcopy(model.state_dict())
-            elif run.losses[-1] > run.losses[0]:
-                model.load_state_dict(kept)
+            if recipe.keeps_best and checkpoint.diverged(losses, score):
+                checkpoint.restore()
                 optimizer.state.clear()
                 rates = [rate / 2 for rate in rates]
+            elif not recipe.keeps_best or score >= checkpoint.score:
+                checkpoint.keep(epoch, losses, score)
     except NonFinite as where:
         run.failure = f"non-finite values in {where}, at epoch {epoch}, batch {batch}"
-        run.kept_epoch = None
     else:
-        model.load_state_dict(kept)
+        checkpoint.restore()
+        run.kept_epoch = checkpoint.epoch
         run.validation_accuracy = accuracy(model, validation)
         run.test_accuracy = accuracy(model, test)
     run.seconds = time.perf_counter() - started
