@@ -123,6 +123,16 @@ def test_a_diverging_epoch_is_undone_and_the_rates_are_halved(small, monkeypatch
     assert seen[1:] == [(1, rate), (1, rate / 2)]
 
 
+def test_a_diverging_first_epoch_goes_back_to_the_start(small, monkeypatch):
+    def ruin(model, *_):
+        return model.layers[0].weight.data.mul_(10).abs().sum().item()
+
+    monkeypatch.setattr(training, "step", ruin)
+    run = training.train(small, Settings((4,), epochs=1, batch_size=32))
+    assert run.kept_epoch == 0
+    assert weight_means(run.model) == run.weights[0] != run.weights[1]
+
+
 def test_weight_means_pool_all_the_matrices():
     model = MLP([1, 1, 3])
     model.layers[0].weight.data.fill_(-3 + 4j)
