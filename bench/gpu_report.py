@@ -50,11 +50,13 @@ def layer(
     precision: str = "highest",
     activation: str = "relu",
     real_input: bool = False,
+    real_weight: bool = False,
     gradients: bool = True,
 ) -> None:
     """The launches of a layer's training step."""
     row = ACTIVATIONS[activation]
-    x, w, bias, dz = _empty(m, k, real=real_input), _empty(n, k), _empty(n), _empty(m, n)
+    x, w = _empty(m, k, real=real_input), _empty(n, k, real=real_weight)
+    bias, dz = _empty(n), _empty(m, n)
     y, b = _empty(m, n, real=row.real_valued), _empty(n, real=True) if row.learnable else None
     z = _empty(m, n) if row.pullback and not row.saves_output else None
     constants = list(row.defaults)
@@ -62,9 +64,9 @@ def layer(
     if row.pullback:
         gpu.activation_backward(y, y if z is None else z, b, dz, bias, b, activation, constants)
     if gradients:
-        part = "real" if real_input else "identity"
-        gpu.product(dz, w.mT, None, None, x, None, part, [], precision, False, True)
-        gpu.product(dz.mT, x.mT, None, None, w, None, "identity", [], precision, False, True)
+        for left, right, out in ((dz, w.mT, x), (dz.mT, x.mT, w)):
+            part = "identity" if out.is_complex() else "real"
+            gpu.product(left, right, None, None, out, None, part, [], precision, False, True)
 
 
 def per_mode(terms: int, real_input: bool = False) -> None:
@@ -80,6 +82,7 @@ def steps(activations: list[str]) -> Iterator[Step]:
             if not activations:
                 yield partial(layer, *shape, precision)
                 yield partial(layer, *shape, precision, real_input=True)
+                yield partial(layer, *shape, precision, real_weight=True)
                 yield partial(layer, *shape, precision, "real", real_input=True, gradients=False)
     if not activations:
         yield from (partial(per_mode, terms, real) for terms in (64, 512) for real in (False, True))

@@ -44,6 +44,7 @@ PACKED_TILES = [
     Tile(128, 64, 64, 8, 4),
     Tile(128, 128, 32, 8, 5),
     Tile(128, 128, 64, 8, 3),
+    Tile(128, 128, 64, 8, 4),
     Tile(128, 256, 64, 8, 3),
     Tile(128, 256, 64, 8, 4),
 ]
@@ -92,7 +93,7 @@ def sweep(
     form, chip = form_of(left, right, out), current_chip()
     groups, m, n, k = sizes(left, right)
     want = x.cdouble() @ w.cdouble().mT
-    rule = tiles.choose(groups, m, n, k, form, precision, chip)
+    rule = tiles.choose(groups, m, n, k, form, precision, out.activation, chip)
     records = []
     for plan in dict.fromkeys([rule, *candidates(m, n, k, form, precision, chip)]):
         route = packed if plan.scheme == tiles.PACKED[precision] else direct

@@ -31,7 +31,7 @@ def product(
     out = Output(y, z, bias, parameter, activation, two_constants(constants))
     form = form_of(left, right, out)
     with torch.cuda.device(y.get_device()):
-        plan = tiles.choose(*sizes(left, right), form, precision, current_chip())
+        plan = tiles.choose(*sizes(left, right), form, precision, activation, current_chip())
         if plan.scheme == tiles.PACKED[precision]:
             packed.run(left, right, out, form, plan)
         else:

@@ -76,7 +76,7 @@ def _multiply(x: _Panel, w: _Panel, out: Output, form: Form, plan: Plan) -> None
         tile.stages,
     )
     if redo is not None:
-        again = Plan(_WIDE_RANGE[plan.scheme], tiles.MEDIUM, plan.slices)
+        again = Plan(_WIDE_RANGE[plan.scheme], tiles.for_operands(tiles.MEDIUM, form), plan.slices)
         direct.multiply(x.source, w.source, out, form, again, redo, strip[:2])
 
 

@@ -63,12 +63,14 @@ LONG, SLICE = 4096, 256
 
 
 @functools.lru_cache(maxsize=1024)
-def choose(groups: int, m: int, n: int, k: int, form: Form, precision: str, chip: Chip) -> Plan:
+def choose(
+    groups: int, m: int, n: int, k: int, form: Form, precision: str, activation: str, chip: Chip
+) -> Plan:
     if k <= 8:
         # So few terms leave tensor cores nothing to gain.
         return Plan("fp32", SHALLOW)
     if groups * m * n * k >= PACKING_PAYS and min(m, n, k) >= 128:
-        tile = _packed_tile(groups, m, n, form, precision, chip)
+        tile = _packed_tile(groups, m, n, form, precision, activation, chip)
         slices = _slices(groups * tile.needed(m, n, form), k, chip.processors)
         return Plan(PACKED[precision], tile, slices)
     tile = _direct_tile(groups, m, n, k, form, chip)
@@ -81,6 +83,11 @@ def chains(chip: Chip) -> bool:
     return not 100 <= chip.capability < 120
 
 
+def for_operands(tile: Tile, form: Form) -> Tile:
+    """A real operand has twice the elements in a direct tile's depth, which would spill."""
+    return tile._replace(depth=tile.depth * form.depth // 2)
+
+
 def _slices(tiles: int, k: int, processors: int) -> int:
     return max(1, min(processors // tiles, k // SLICE))
 
@@ -91,19 +98,22 @@ def _direct_tile(groups: int, m: int, n: int, k: int, form: Form, chip: Chip) ->
     for tile in (LARGE, MEDIUM):
         full = 2 * m * form.x_rows > tile.rows and 2 * n * form.w_rows > tile.columns
         if full and 4 * groups * tile.needed(m, n, form) * most_slices >= 3 * chip.processors:
-            return tile
+            return for_operands(tile, form)
     return SMALL
 
 
-def _packed_tile(groups: int, m: int, n: int, form: Form, precision: str, chip: Chip) -> Tile:
+def _packed_tile(
+    groups: int, m: int, n: int, form: Form, precision: str, activation: str, chip: Chip
+) -> Tile:
     if not 90 <= chip.capability < 120:
         # Operands pass through registers here, and a block may have only 99 KB of shared memory.
         return Tile(128, 64, 32, 8, 4) if precision == "highest" else Tile(128, 128, 64, 8, 3)
-    square, wide = Tile(128, 128, 64, 8, 3, tma=True), Tile(128, 256, 64, 8, 3, tma=True)
-    if chip.capability > 90:
-        # Blackwell reads its sums out of tensor memory whole, and larger tiles would spill.
-        return Tile(128, 64, 64, 8, 4, tma=True) if precision == "highest" else square
-    # So would a wide tile with three accumulators, or one whose sums are not (re, im) pairs.
-    fits = precision != "highest" and form.w_rows == 2
+    if precision == "highest":
+        # Blackwell reads all its accumulators out of tensor memory at once, so it gets fewer.
+        hopper = chip.capability == 90
+        return Tile(128, 128, 64, 8, 3, tma=True) if hopper else Tile(128, 64, 64, 8, 4, tma=True)
+    square, wide = Tile(128, 128, 64, 8, 4, tma=True), Tile(128, 256, 64, 8, 4, tma=True)
+    # The wide tile's epilogue fills the registers, and in any other case it would spill.
+    fits = chip.capability == 90 and form.w_rows == 2 and activation not in ("tanh", "gabor")
     busy = groups * wide.needed(m, n, form) >= chip.processors
     return wide if fits and busy and n >= 2 * wide.columns else square

@@ -109,6 +109,17 @@ def test_only_tiles_that_need_more_range_are_redone(scheme, redone):
     assert_near(got[1, 130, 32:64], want[1, 130, 32:64], LIMITS[scheme])
 
 
+@pytest.mark.parametrize(
+    ("real", "activation"), [("x", "identity"), ("w", "identity"), (None, "real")]
+)
+def test_redone_tiles_of_real_operands_and_results(real, activation):
+    d = spread(40, 24)
+    x, w = normal(2, 70, 40, real=real == "x"), normal(2, 70, 40, real=real == "w")
+    x[1], w[1] = x[1] * d, w[1] / d
+    got, want = multiply(x, w, HIGHEST["packed"], activation=activation), exact(x, w)
+    assert_near(got, want.real if activation == "real" else want, 2e-6)
+
+
 def test_harmless_small_values_and_zeros_stay_in_fp16(redone):
     x, w = normal(30, 100), normal(30, 100)
     x[:, 3], x[7], w[:, 5], w[9] = 1e-30, 0, 1e-20, 0

@@ -27,13 +27,13 @@ sizes = st.integers(1, 200) | st.integers(1, 10**7)
     ],
 )
 def test_routes_on_an_h100(groups, m, n, k, scheme, split):
-    plan = tiles.choose(groups, m, n, k, COMPLEX, "highest", H100)
+    plan = tiles.choose(groups, m, n, k, COMPLEX, "highest", "relu", H100)
     assert (plan.scheme, plan.slices > 1) == (scheme, split)
 
 
 @given(sizes, sizes, sizes, st.sampled_from(list(tiles.PACKED)), st.sampled_from([80, 86, 90, 120]))
 def test_plans_fit_the_chip(m, n, k, precision, capability):
-    plan = tiles.choose(1, m, n, k, COMPLEX, precision, Chip(capability, 100))
+    plan = tiles.choose(1, m, n, k, COMPLEX, precision, "relu", Chip(capability, 100))
     assert plan.scheme in ("fp32", tiles.DIRECT[precision], tiles.PACKED[precision])
     assert capability == 90 or not plan.tile.tma
     # K is split only to fill the chip, which bounds the partial sums.
