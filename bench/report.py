@@ -25,8 +25,8 @@ def _machine_figures(results: dict, dense: list[Row]) -> list[str]:
         f"{fastest.gflops / peak:.0%} of that counting 8MNK, and {0.75 * fastest.gflops / peak:.0%}"
         " counting the 6MNK that three products perform.\n"
         f"- {large} takes {long / short:.1f}x the time of {small}. Beyond the output, a product "
-        f"and its weight gradient take {megabytes['workspace 163840']:.1f} MiB at the longer batch and "
-        f"{megabytes['workspace 16384']:.1f} MiB at the shorter.\n"
+        f"and its weight gradient take {megabytes['workspace 163840']:.1f} MiB at the longer batch "
+        f"and {megabytes['workspace 16384']:.1f} MiB at the shorter.\n"
         f"- A training step through 8 layers of {small} with relu peaks at {ours:.0f} MiB, "
         f"{ours / native:.2f}x native's {native:.0f} MiB.",
     ]
@@ -48,6 +48,7 @@ def _plot(panels: list[list[Row]], environment: dict[str, str], path: Path) -> N
         axes.set(
             title="forward plus backward" if rows[0].backward else "forward", xlabel="speed-up"
         )
+        axes.margins(x=0.1)
         axes.spines[["top", "right"]].set_visible(False)
     figure.legend(
         *axes.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
