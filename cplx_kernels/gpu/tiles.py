@@ -60,6 +60,7 @@ PANEL = 2**25
 PACKING_PAYS = 2**29
 #: The least K that is worth a second launch to split, and the least that a slice gets.
 LONG, SLICE = 4096, 256
+_SHORT_ACTIVATIONS = ("identity", "relu", "leaky_relu", "softshrink", "abs2")
 
 
 @functools.lru_cache(maxsize=1024)
@@ -114,6 +115,6 @@ def _packed_tile(
         return Tile(128, 128, 64, 8, 3, tma=True) if hopper else Tile(128, 64, 64, 8, 4, tma=True)
     square, wide = Tile(128, 128, 64, 8, 4, tma=True), Tile(128, 256, 64, 8, 4, tma=True)
     # The wide tile's epilogue fills the registers, and in any other case it would spill.
-    fits = chip.capability == 90 and form.w_rows == 2 and activation not in ("tanh", "gabor")
+    fits = chip.capability == 90 and form.w_rows == 2 and activation in _SHORT_ACTIVATIONS
     busy = groups * wide.needed(m, n, form) >= chip.processors
     return wide if fits and busy and n >= 2 * wide.columns else square

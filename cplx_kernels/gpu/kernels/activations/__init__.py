@@ -31,8 +31,8 @@ def activate(
     elif _is_split(NAME):
         re, im = split(re, c0, NAME), split(im, c0, NAME)
     elif NAME == "zrelu":
-        keep = (re > 0) & (im > 0) | (re != re) | (im != im)
-        re, im = tl.where(keep, re, 0.0), tl.where(keep, im, 0.0)
+        off = tl.minimum(re, im, propagate_nan=tl.PropagateNan.ALL) <= 0
+        re, im = tl.where(off, 0.0, re), tl.where(off, 0.0, im)
     elif NAME == "tanh":
         re, im = tanh(re, im)
     elif NAME == "gabor":
