@@ -20,6 +20,8 @@ _STEP = 0.5
 _WARM_UP = 0.05
 _TANH_FENCE, _TANH_PENALTY = 0.5, 100.0
 _ABS2_FENCE, _ABS2_PENALTY, _ABS2_CEILING = 0.6, 10.0, 3.0
+# A real twin has no |z|^2 head to bend its function, so its hidden units need more room.
+_REAL_ABS2_PENALTY = 1.0
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,8 @@ def _fenced(model: MLP, x: Tensor) -> tuple[Tensor, Tensor | None]:
             x = F.hardtanh(x, -_ABS2_CEILING, _ABS2_CEILING)
     y = torch.cat(outputs, 1)
     if name == "abs2":
-        return last(x), _ABS2_PENALTY * F.softshrink(y - 1, _ABS2_FENCE).abs().mean()
+        penalty = _ABS2_PENALTY if last.weight.is_complex() else _REAL_ABS2_PENALTY
+        return last(x), penalty * F.softshrink(y - 1, _ABS2_FENCE).abs().mean()
     return last(x), _TANH_PENALTY * F.softshrink(y.imag.contiguous(), _TANH_FENCE).abs().mean()
 
 
