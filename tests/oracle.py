@@ -68,7 +68,8 @@ def activation_for(name, features=1, device="cpu"):
     """The activation, with parameters under which both sides of each kink are reached."""
     if name == "modrelu":
         module = ck.nn.ModReLU(features, device=device)
-        torch.nn.init.uniform_(module.bias, -0.5, 0.1)
+        # Negative, since near 0 a positive bias multiplies the rounding of z by b / |z|^2.
+        torch.nn.init.uniform_(module.bias, -0.5, -0.1)
         return module
     modules = {"gabor": ck.nn.Gabor(2, 1.5), "softshrink": ck.nn.Softshrink(0.2)}
     return modules.get(name, name)

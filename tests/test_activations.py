@@ -118,6 +118,14 @@ def test_over_the_range_of_float32(backend, name):
     assert ((dz - expected_dz).abs() <= allowed)[fits & (z.abs() > 1e-37)].all()
 
 
+@pytest.mark.parametrize("size", [1e-20, 1e-3, 1, 1e20])
+def test_modrelu_with_a_positive_bias(backend, size):
+    u, grad = 0.6 + 0.8j, 1j * (0.6 + 0.8j)  # a gradient across the direction of z
+    y, dz = probe([size * u] * 17, ck.nn.ModReLU(bias=0.25), backend, grad)
+    assert_close(y, torch.full_like(y, (size + 0.25) * u), 5e-7)
+    assert_close(dz, torch.full_like(dz, (1 + 0.25 / size) * grad), 5e-7)
+
+
 def test_tanh_near_its_poles_and_far_along_the_imaginary_axis(kernel):
     heights = torch.tensor([math.pi / 2, 1.5707, 3 * math.pi / 2, 5000.5, 8193, 1e7, 3e30])
     points = torch.complex(torch.tensor([[0.0], [1e-6], [-0.3]]), heights[None]).flatten()
