@@ -108,7 +108,7 @@ def _target(activation: nn.Module | None, is_complex: bool) -> tuple[complex, fl
         case "abs2":  # Flat at 0 and explosive far out, so stay near the fixed point.
             return 1, 0.1 if is_complex else 0.2
         case "abs":  # Centred at 0 it folds every unit, and a deep stack forgets its input.
-            return 1, 0.2
+            return 1, 0.2 if is_complex else 0.5  # A real one bends only at the fold itself.
         case "gaussian" | "lorentzian":  # Flat at 0, and steepest about here.
             return 0.7, 0.5
         case "odd_rational":  # Turns back at r = 1.
