@@ -1,11 +1,7 @@
 """What can be shown about someone else's module, before it is changed."""
 
-import dis
-import functools
 import inspect
-from collections.abc import Callable, Iterator
-from itertools import pairwise
-from types import CodeType
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -53,37 +49,6 @@ def watches_output(module: Module) -> bool:
 def has_hooks(module: Module) -> bool:
     """Whether the module itself has a hook of any kind."""
     return any(value for name, value in vars(module).items() if name.endswith("_hooks"))
-
-
-def _reads(code: CodeType) -> Iterator[tuple[str, str | None]]:
-    steps = (step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG")
-    for step, following in pairwise(steps):
-        # A call is LOAD_METHOD in Python 3.11, and from 3.12 a LOAD_ATTR that also pushes NULL.
-        if step.opname == "LOAD_ATTR" and "NULL" not in step.argrepr:
-            chained = following.opname in ("LOAD_ATTR", "LOAD_METHOD")
-            yield step.argval, following.argval if chained else None
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _reads(constant)
-
-
-@functools.lru_cache(maxsize=256)
-def attribute_reads(cls: type) -> frozenset[tuple[str, str | None]]:
-    """The attributes that a class's methods use other than by calling them, `__init__` aside.
-
-    `self.net[0]` gives ("net", None), `self.fc.fc_r` ("fc", "fc_r"), and `self.net(x)` nothing.
-    """
-    found: set[tuple[str, str | None]] = set()
-    for base in cls.__mro__:
-        if base.__module__.startswith("torch."):
-            continue
-        for name, member in vars(base).items():
-            function = member.fget if isinstance(member, property) else member
-            if name != "__init__" and inspect.isfunction(function):
-                found.update(
-                    _reads(getattr(inspect.unwrap(function), "__code__", function.__code__))
-                )
-    return frozenset(found)
 
 
 @torch.no_grad()

@@ -10,13 +10,13 @@ from cplx_kernels.activations import Activation
 from cplx_kernels.interop.activations import equivalent_of
 from cplx_kernels.interop.evidence import (
     Unsafe,
-    attribute_reads,
     behaves_as,
     class_name,
     has_hooks,
     watches_output,
 )
 from cplx_kernels.interop.layers import Replacement, known_base, replacement_for
+from cplx_kernels.interop.uses import Keys, mentions, reaching_inside
 from cplx_kernels.nn.linear import Linear
 
 
@@ -24,12 +24,17 @@ from cplx_kernels.nn.linear import Linear
 class Slot:
     """One place where a module is registered."""
 
-    parent: Module
-    key: str
-    #: The classes above, whose methods may reach into the module.
-    callers: tuple[type, ...]
-    #: The parent's own key, in its parent.
-    parent_key: str
+    #: From the model down to the module's parent.
+    above: list[Module]
+    path: Keys
+
+    @property
+    def parent(self) -> Module:
+        return self.above[-1]
+
+    @property
+    def key(self) -> str:
+        return self.path[-1]
 
     def after(self, steps: int) -> tuple[str, Module | None]:
         later = list(self.parent._modules.items())[list(self.parent._modules).index(self.key) :]
@@ -58,7 +63,7 @@ def _find(model: Module) -> list[Step]:
         if name:
             path = name.split(".")
             above = [model.get_submodule(".".join(path[:n])) for n in range(len(path))]
-            step.slots.append(Slot(above[-1], path[-1], tuple(map(type, above)), ["", *path][-2]))
+            step.slots.append(Slot(above, tuple(path)))
     return list(steps.values())
 
 
@@ -68,10 +73,10 @@ def _check_parts_unused(step: Step, replacement: Replacement) -> None:
         return
     parts = {key.split(".")[0] for key in replacement.layout.weight + replacement.layout.bias}
     for slot in step.slots:
-        for caller in slot.callers:
-            for part in parts:
-                if (slot.key, part) in attribute_reads(caller):
-                    raise Unsafe(f"{caller.__name__} uses {slot.key}.{part} directly")
+        for caller in reaching_inside(slot.above, slot.path):
+            for part in sorted(parts):
+                if mentions(caller, part):
+                    raise Unsafe(f"{caller.__name__} may use {'.'.join(slot.path)}.{part} directly")
 
 
 def _fusable(step: Step, layer: Linear) -> Activation | None:
@@ -88,10 +93,10 @@ def _fusable(step: Step, layer: Linear) -> Activation | None:
         raise Unsafe("the layer is used twice")
     if behaves_as(slot.parent) != class_name(torch.nn.Sequential):
         raise Unsafe(f"{type(slot.parent).__name__} may not just call its modules in order")
-    for path in step.slots:
-        for caller in path.callers:
-            if any(name == path.parent_key for name, _ in attribute_reads(caller)):
-                raise Unsafe(f"{caller.__name__} does more with {path.parent_key} than call it")
+    for place in step.slots:
+        for caller in reaching_inside(place.above[:-1], place.path[:-1]):
+            block = ".".join(place.path[:-1])
+            raise Unsafe(f"{caller.__name__} may do more with {block} than call it")
     if watches_output(step.old) or any(map(has_hooks, following.modules())):
         raise Unsafe("a hook lies between the layer and the next module, or on that")
     return equivalent_of(following, layer)

@@ -161,7 +161,7 @@ class Regularised(nn.Module):
         (lambda m: m.fc.fc_i.weight.register_hook(print), "gradient hook"),
         (lambda m: m.fc.register_buffer("mask", torch.ones(1)), "buffers"),
         (lambda m: m.half(), "narrower"),
-        (lambda m: setattr(m, "__class__", Regularised), "uses fc.fc_r"),
+        (lambda m: setattr(m, "__class__", Regularised), "use fc.fc_r"),
     ],
 )
 def test_split_layers_that_cannot_be_merged(peer, edit, reason):

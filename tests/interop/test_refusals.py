@@ -90,7 +90,7 @@ def hooked(index, kind):
         (lambda: hooked(1, "forward_pre"), "hook"),
         (lambda: hooked(1, "forward"), "hook"),
         (lambda: Residual(linear(), nn.Tanh()), "in order"),
-        (Indexes, "does more with net"),
+        (Indexes, "do more with net"),
         (lambda: nn.Sequential(linear(), nn.Sigmoid()), "Sigmoid is not known"),
     ],
 )
