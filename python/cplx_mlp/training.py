@@ -1,9 +1,11 @@
 """Train one classifier."""
 
+import itertools
 import math
+import os
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -20,6 +22,8 @@ from cplx_mlp.step import NonFinite, step
 
 FORMAT_VERSION = 1
 _CALIBRATION_SAMPLES = 2048
+# The weights, their gradient, Adam's two moments and the best epoch's checkpoint.
+_COPIES_OF_THE_WEIGHTS = 5
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,26 @@ def default_batch_size(data: Dataset) -> int:
     return min(128, max(8, len(data.train.y) // 50))
 
 
+def checked_sizes(
+    data: Dataset, hidden: Sequence[int], real: bool, device: torch.device
+) -> list[int]:
+    """The model's sizes, unless training it cannot fit in the device's memory."""
+    sizes = [data.features * (2 if real and data.is_complex else 1), *hidden, data.classes]
+    weights = sum(n_in * n_out for n_in, n_out in itertools.pairwise(sizes))
+    needed = _COPIES_OF_THE_WEIGHTS * weights * (4 if real else 8)
+    memory = (
+        torch.cuda.get_device_properties(device).total_memory
+        if device.type == "cuda"
+        else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    )
+    if needed > memory:
+        raise ValueError(
+            f"training layers of sizes {sizes} takes at least {needed >> 30:,} GiB, but {device} "
+            f"has {memory >> 30:,} GiB; narrower hidden layers are needed"
+        )
+    return sizes
+
+
 def train(
     data: Dataset,
     settings: Settings,
@@ -86,13 +110,13 @@ def train(
     """`advance` is told each further share of the work, which sums to 1 unless the run fails."""
     started = time.perf_counter()
     recipe = RECIPES[settings.recipe]
+    sizes = checked_sizes(data, settings.hidden, settings.real, torch.device(device))
     dtype = torch.float32 if settings.real else torch.complex64
     training, validation, test = data.scaled(dtype, torch.device(device))
     # Drawn on the CPU, so that a seed means the same start and order on every device.
     order = torch.Generator().manual_seed(settings.seed)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(settings.seed)
-        sizes = [training.x.shape[1], *settings.hidden, data.classes]
         output = None if settings.real else "abs2"
         model = MLP(sizes, settings.activation, output=output, dtype=dtype)
         sample = torch.randperm(len(training.y))[:_CALIBRATION_SAMPLES]

@@ -105,6 +105,11 @@ def test_a_non_finite_run_says_where_and_saves_no_model(command, tmp_path):
         ("train --data [b]absent.npz", "[b]absent.npz: No such file"),
         ("train --hidden 32,x", "--hidden is '32,x'"),
         ("train --hidden 0", "--hidden is '0'"),
+        (
+            "train --hidden 9000000,9000000",
+            "[25, 9000000, 9000000, 5] takes at least 3,017,495 GiB",
+        ),
+        ("compare --width 9000000", "narrower hidden layers"),
         ("train --activation rleu", "unknown activation 'rleu'"),
         ("train --device gpu", "--device gpu cannot be used"),
         ("train --device cuda:99", "--device cuda:99 cannot be used"),

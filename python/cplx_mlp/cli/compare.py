@@ -60,6 +60,8 @@ def compare(
         real: tuple(rule(*shape, complex=not real, complex_input=dataset.is_complex)[1:-1])
         for real in (False, True)
     }
+    for real, widths in hidden.items():
+        training.checked_sizes(dataset, widths, real, target)
     batch_size = batch_size or training.default_batch_size(dataset)
     out = options.output_folder(out, "compare", _REPORT, overwrite)
 

@@ -54,6 +54,7 @@ def train(
     widths = options.integers("--hidden", hidden, least=1)
     target = options.device(device)
     dataset = datasets.load(data, data_dir)
+    training.checked_sizes(dataset, widths, real, target)
     batch_size = batch_size or training.default_batch_size(dataset)
     settings = training.Settings(
         widths, activation, real, head, recipe, epochs, batch_size, rate_scale, seed
