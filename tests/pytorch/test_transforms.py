@@ -11,6 +11,7 @@ from torch.utils.checkpoint import (
 )
 
 import cplx_kernels as ck
+from cplx_kernels.activations import ACTIVATIONS
 from tests.pytorch.models import Everything, assert_same, batch, results, seeded_model
 
 
@@ -64,6 +65,18 @@ def test_hessian():
     assert_same(
         func.hessian(lambda x: model(x).sum())(x), functional.hessian(lambda x: model(x).sum(), x)
     )
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_hessian_of_every_activation(name):
+    activation = ck.nn.ModReLU(bias=-0.1) if name == "modrelu" else name
+    layer = ck.nn.Linear(3, 4, dtype=torch.complex128, activation=activation)
+    x = 0.2 * torch.randn(2, 3, dtype=torch.float64)
+
+    def loss(x):
+        return (layer(x) + 1).abs().square().sum()
+
+    torch.testing.assert_close(func.hessian(loss)(x), functional.hessian(loss, x))
 
 
 def dual_tangent(f, x, tangent):
