@@ -32,7 +32,7 @@ def matched_sizes(
     if not complex_input:
         return [n_in, *(width if i % 2 else width // 2 for i in range(k + 1)), n_out]
     front = [n_in, *(width // 2 if i % 2 else width for i in range(k))]
-    left = _weights(real) / 2 - _weights(front)
+    left = weight_count(real) / 2 - weight_count(front)
     return [*front, round(left / (front[-1] + n_out)), n_out]
 
 
@@ -65,7 +65,7 @@ def real_parameters(model: nn.Module, *, bias: bool = True) -> int:
     )
 
 
-def _weights(sizes: list[int]) -> int:
+def weight_count(sizes: list[int]) -> int:
     return sum(a * b for a, b in itertools.pairwise(sizes))
 
 

@@ -1,6 +1,5 @@
 """Train one classifier."""
 
-import itertools
 import math
 import os
 import statistics
@@ -86,8 +85,7 @@ def checked_sizes(
 ) -> list[int]:
     """The model's sizes, unless training it cannot fit in the device's memory."""
     sizes = [data.features * (2 if real and data.is_complex else 1), *hidden, data.classes]
-    weights = sum(n_in * n_out for n_in, n_out in itertools.pairwise(sizes))
-    needed = _COPIES_OF_THE_WEIGHTS * weights * (4 if real else 8)
+    needed = _COPIES_OF_THE_WEIGHTS * capacity.weight_count(sizes) * (4 if real else 8)
     memory = (
         torch.cuda.get_device_properties(device).total_memory
         if device.type == "cuda"
