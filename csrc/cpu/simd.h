@@ -103,6 +103,42 @@ constexpr int odds(int i) { return 2 * i + 1; }
 constexpr int zip_low(int i) { return i / 2 + i % 2 * kLanes; }
 constexpr int zip_high(int i) { return zip_low(i) + kLanes / 2; }
 
+#if defined(__AVX2__) && !defined(__AVX512F__)
+
+// AVX2 moves single floats quickly only within a half of a vector. These versions cross between the
+// halves once, at the end, where the general ones would do so in every shuffle.
+template <>
+CPLX_INLINE Vec shuffle<evens>(Vec a, Vec b) {
+  return Vec(_mm256_permute4x64_pd(__m256d(_mm256_shuffle_ps(a, b, 0x88)), 0xd8));
+}
+
+template <>
+CPLX_INLINE Vec shuffle<odds>(Vec a, Vec b) {
+  return Vec(_mm256_permute4x64_pd(__m256d(_mm256_shuffle_ps(a, b, 0xdd)), 0xd8));
+}
+
+CPLX_INLINE void transpose(Vec (&rows)[kLanes]) {
+  Vec pairs[kLanes], fours[kLanes];
+#pragma GCC unroll 4
+  for (int i = 0; i < kLanes; i += 2) {
+    pairs[i] = _mm256_unpacklo_ps(rows[i], rows[i + 1]);
+    pairs[i + 1] = _mm256_unpackhi_ps(rows[i], rows[i + 1]);
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < kLanes; i += 2) {
+    const int from = i / 4 * 4 + i % 4 / 2;
+    fours[i] = _mm256_shuffle_ps(pairs[from], pairs[from + 2], 0x44);
+    fours[i + 1] = _mm256_shuffle_ps(pairs[from], pairs[from + 2], 0xee);
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) {
+    rows[i] = _mm256_permute2f128_ps(fours[i], fours[i + 4], 0x20);
+    rows[i + 4] = _mm256_permute2f128_ps(fours[i], fours[i + 4], 0x31);
+  }
+}
+
+#else
+
 CPLX_INLINE void transpose(Vec (&rows)[kLanes]) {
 #pragma GCC unroll 4
   for (int round = 1; round < kLanes; round *= 2) {
@@ -116,6 +152,8 @@ CPLX_INLINE void transpose(Vec (&rows)[kLanes]) {
     for (int i = 0; i < kLanes; ++i) rows[i] = zipped[i];
   }
 }
+
+#endif
 
 // Lane i of the result is the sum of all lanes of rows[i]. Overwrites `rows`.
 CPLX_INLINE Vec lane_sums(Vec (&rows)[kLanes]) {
