@@ -1,66 +1,34 @@
-"""The table of activations, which drives the reference path, the tests and the docs."""
+"""What an `activation` argument means, and applying it in plain torch."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from cplx_kernels import _formulas as f
 from cplx_kernels._checks import check_parameter
-
-
-@dataclass(frozen=True)
-class Row:
-    """One activation. Its functions take the constants, or the learnable parameter, last."""
-
-    function: Callable[..., Tensor]
-    #: None where the incoming gradient passes through unchanged.
-    pullback: Callable[..., Any] | None
-    #: The constants that the bare name stands for.
-    defaults: tuple[float, ...] = ()
-    real_valued: bool = False
-    #: Backward reads the output, so the pre-activation is never written.
-    saves_output: bool = False
-    learnable: bool = False
-
-
-ACTIVATIONS: dict[str, Row] = {
-    "identity": Row(f.identity, None),
-    "tanh": Row(torch.tanh, f.tanh_pullback, saves_output=True),
-    "relu": Row(f.relu, f.relu_pullback, saves_output=True),
-    "abs2": Row(f.abs2, f.abs2_pullback, real_valued=True),
-    "abs": Row(torch.abs, f.abs_pullback, real_valued=True),
-    "real": Row(f.real, None, real_valued=True),
-    "leaky_relu": Row(f.leaky_relu, f.leaky_relu_pullback, (0.01,)),
-    "gelu": Row(f.gelu, f.gelu_pullback),
-    "split_tanh": Row(f.split_tanh, f.split_tanh_pullback, saves_output=True),
-    "split_sigmoid": Row(f.split_sigmoid, f.split_sigmoid_pullback, saves_output=True),
-    "softshrink": Row(f.softshrink, f.softshrink_pullback, (0.5,), saves_output=True),
-    "modrelu": Row(f.modrelu, f.modrelu_pullback, learnable=True),
-    "zrelu": Row(f.zrelu, f.zrelu_pullback, saves_output=True),
-    "cardioid": Row(f.cardioid, f.cardioid_pullback),
-    "gabor": Row(f.gabor, f.gabor_pullback, (10.0, 10.0)),
-    "gaussian": Row(f.gaussian, f.gaussian_pullback, real_valued=True),
-    "lorentzian": Row(f.lorentzian, f.lorentzian_pullback, real_valued=True),
-    "odd_rational": Row(f.odd_rational, f.odd_rational_pullback),
-}
+from cplx_kernels._table import ACTIVATIONS, Start, row_of
 
 #: An activation as the ops take it: name, constants, learnable parameter.
 Unpacked = tuple[str, tuple[float, ...], Tensor | None]
 
 
-def row_of(name: str) -> Row:
-    if name not in ACTIVATIONS:
-        raise ValueError(f"unknown activation {name!r}; choose from {', '.join(ACTIVATIONS)}")
-    return ACTIVATIONS[name]
+def coefficients(constants: Sequence[float], parameter: Tensor | None) -> Sequence[float | Tensor]:
+    """What an activation's formulas take: the constants, or the parameter's one or two parts."""
+    if parameter is None:
+        return constants
+    return (parameter.real, parameter.imag) if parameter.is_complex() else (parameter,)
+
+
+def start_of(activation: Unpacked, is_complex: bool) -> Start:
+    """Where the pre-activations of a complex or a real layer should start."""
+    row = ACTIVATIONS[activation[0]]
+    start = row.start if is_complex else row.real_start or row.start
+    return start(*coefficients(*activation[1:])) if callable(start) else start
 
 
 def activate(z: Tensor, name: str, constants: Sequence[float], parameter: Tensor | None) -> Tensor:
     """Apply an activation in plain torch."""
-    function = ACTIVATIONS[name].function
-    return function(z, *constants) if parameter is None else function(z, parameter)
+    return ACTIVATIONS[name].function(z, *coefficients(constants, parameter))
 
 
 def pull_back(

@@ -1,6 +1,7 @@
 """A module for each activation. Below, r = |z|, and "split f" is f(Re z) + i f(Im z)."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 
@@ -175,6 +176,12 @@ class ModReLU(Activation):
     def _unpack(self) -> Unpacked:
         return self.name, (), self.bias
 
+    @classmethod
+    def _holding(cls, parameter: torch.Tensor) -> Activation:
+        module = cls(len(parameter))
+        module.bias.data = parameter
+        return module
+
     def extra_repr(self) -> str:
         return f"num_features={self.num_features}"
 
@@ -194,3 +201,12 @@ def as_module(
     if row_of(activation).learnable:
         return _MODULES[activation](device=device, dtype=dtype)
     return _MODULES[activation]()
+
+
+def from_unpacked(
+    name: str, constants: Sequence[float], parameter: torch.Tensor | None
+) -> Activation:
+    """The inverse of `unpack`. The new module's parameters have the given values and dtype."""
+    if parameter is None:
+        return _MODULES[name](*constants)
+    return _MODULES[name]._holding(parameter.detach())  # type: ignore[attr-defined]
