@@ -98,7 +98,8 @@ def _variant(launch: Launch) -> str:
     for names in (("PARTS", "DEPTH"), ("P", "Q"), ("TILE_ROWS", "TILE_COLUMNS", "TILE_DEPTH")):
         if names[0] in given:
             words.append("x".join(str(given[name]) for name in names))
-    words += [given[name] for name in ("SCHEME", "ACTIVATION") if name in given]
+    words += [given["SCHEME"]] if "SCHEME" in given else []
+    words += [given[name].__name__ for name in ("ACTIVATION", "DERIVATIVE") if name in given]
     if given.get("X_ROWS") == 2:
         words.append("real-w")
     if launch.name == "direct_product" and given["redo"] is not None:

@@ -6,6 +6,7 @@ from torch import Tensor
 from cplx_kernels.gpu import tiles
 from cplx_kernels.gpu.kernels.direct import direct_product
 from cplx_kernels.gpu.kernels.epilogue import sum_slices
+from cplx_kernels.gpu.kernels.formulas import formula
 from cplx_kernels.gpu.launch import cdiv, current_chip
 from cplx_kernels.gpu.problem import Operand, Output, sizes
 from cplx_kernels.gpu.tiles import Form, Plan
@@ -47,7 +48,7 @@ def multiply(
             *redo_tile,
             plan.scheme,
             tiles.chains(current_chip()),
-            out.activation,
+            formula(out.activation),
         ),
         tile.warps,
         tile.stages,
@@ -71,7 +72,7 @@ def finish(partial: Tensor, out: Output) -> None:
         groups * m * cdiv(n, _COLUMNS),
         (partial, *out.pointers()),
         (slots, groups, m, n, *out.scalars()),
-        (_SLICES_AT_ONCE, _COLUMNS, out.activation),
+        (_SLICES_AT_ONCE, _COLUMNS, formula(out.activation)),
         warps=2,
     )
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from cplx_kernels.gpu import direct, tiles
+from cplx_kernels.gpu.kernels.formulas import formula
 from cplx_kernels.gpu.kernels.pack import PADDING, pack_operand
 from cplx_kernels.gpu.kernels.packed import STRIP_COLUMNS, packed_product
 from cplx_kernels.gpu.launch import cdiv, current_chip
@@ -71,7 +72,14 @@ def _multiply(x: _Panel, w: _Panel, out: Output, form: Form, plan: Plan) -> None
         batches * tile.needed(m, n, form),
         (*operands, x.notes, w.notes, redo, *out.pointers()),
         (m, n, x.blocks, *out.scalars()),
-        (*form[:2], *tile[:3], tile.tma, plan.scheme, tiles.chains(current_chip()), out.activation),
+        (
+            *form[:2],
+            *tile[:3],
+            tile.tma,
+            plan.scheme,
+            tiles.chains(current_chip()),
+            formula(out.activation),
+        ),
         tile.warps,
         tile.stages,
     )

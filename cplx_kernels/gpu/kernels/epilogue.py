@@ -3,9 +3,18 @@
 import triton
 import triton.language as tl
 
-from cplx_kernels.gpu.kernels.activations import activate
 from cplx_kernels.gpu.kernels.operands import load_parts, store_parts, within
 from cplx_kernels.gpu.launch import Kernel
+
+
+@triton.jit
+def coefficients(
+    parameter: tl.tensor, offsets: tl.tensor, mask: tl.tensor, c0: tl.tensor, c1: tl.tensor
+) -> tl.tuple:
+    """An activation's two coefficients: the parts of its parameter, or else its constants."""
+    if parameter is not None:
+        c0, c1 = load_parts(parameter + offsets, mask)
+    return c0, c1
 
 
 # fmt: off
@@ -28,14 +37,13 @@ def finish_tile(
         bias_re, bias_im = load_parts(bias + columns * bias_column, column_mask)
         re += bias_re[None, :]
         im += bias_im[None, :]
-    if parameter is not None:
-        parameter += group * parameter_group
-        c0 = tl.load(parameter + columns * parameter_column, column_mask, other=0.0)[None, :]
+    places = (group * parameter_group + columns * parameter_column)[None, :]
+    c = coefficients(parameter, places, column_mask[None, :], c0, c1)
     offsets = group * y_group + rows[:, None] * y_row + columns[None, :]
     mask = within(m - row, ROWS)[:, None] & column_mask[None, :]
     if z is not None:
         store_parts(z + offsets, re, im, mask)
-    re, im = activate(re, im, c0, c1, ACTIVATION)
+    re, im = ACTIVATION((re, im), c)
     store_parts(y + offsets, re, im, mask)
 
 

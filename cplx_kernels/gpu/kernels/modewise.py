@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from cplx_kernels.gpu.kernels.operands import clamped, flat, load_block, store_parts, within
+from cplx_kernels.gpu.kernels.operands import clamped, load_block, store_block, within
 from cplx_kernels.gpu.launch import Kernel
 
 
@@ -87,4 +87,4 @@ def modewise_product(
     rows = within(p - first_p, P)[:, None, None] & within(q - first_q, Q)[None, :, None]
     mask = rows & within(modes - first_mode, MODES)[None, None, :]
     out += ps * (q * modes) + (qs * modes + mode)
-    store_parts(flat(out), flat(re), flat(im), flat(mask))
+    store_block(out, re, im, mask)

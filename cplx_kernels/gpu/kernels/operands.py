@@ -46,6 +46,12 @@ def load_block(pointers: tl.tensor, mask: tl.tensor) -> tl.tuple:
 
 
 @triton.jit
+def store_block(pointers: tl.tensor, re: tl.tensor, im: tl.tensor, mask: tl.tensor) -> None:
+    """`store_parts`, with neighbouring threads along the last axis."""
+    store_parts(flat(pointers), flat(re), flat(im), flat(mask))
+
+
+@triton.jit
 def within(left: tl.tensor, SIZE: tl.constexpr) -> tl.tensor:
     """Which of a block's indices are below `left`, compared in 32 bits."""
     return tl.arange(0, SIZE) < tl.minimum(left, SIZE).to(tl.int32)

@@ -24,6 +24,32 @@ def decay(t: tl.tensor) -> tl.tuple:
 
 
 @triton.jit
+def _odd_series(t: tl.tensor, s: tl.tensor) -> tl.tensor:
+    """t (1 + s / 3 + s^2 / 5 + ...) for |s| < 0.18: atanh t if s is t^2, and atan t if -t^2."""
+    tail = 1 / 11 + s * (1 / 13 + s * (1 / 15 + s * (1 / 17)))
+    return t + t * s * (1 / 3 + s * (1 / 5 + s * (1 / 7 + s * (1 / 9 + s * tail))))
+
+
+@triton.jit
+def log_near_one(u: tl.tensor) -> tl.tensor:
+    """log(1 + u), for |u| < 1/2."""
+    t = u / (2 + u)
+    return 2 * _odd_series(t, t * t)
+
+
+@triton.jit
+def angle_above(re: tl.tensor, im: tl.tensor) -> tl.tensor:
+    """The argument of a number of moderate size with im >= 0, in [0, pi]."""
+    steep = im > tl.abs(re)
+    low, high = tl.where(steep, tl.abs(re), im), tl.where(steep, im, tl.abs(re))
+    turned = low > 0.41421357 * high  # past an eighth of pi, it is measured from the diagonal
+    t = tl.where(turned, low - high, low) / tl.where(turned, low + high, high)
+    angle = _odd_series(t, -t * t) + tl.where(turned, 0.7853981633974483, 0.0)
+    angle = tl.where(steep, 1.5707963267948966 - angle, angle)
+    return tl.where(re < 0, 3.141592653589793 - angle, angle)
+
+
+@triton.jit
 def normal_distribution(v: tl.tensor) -> tl.tuple:
     """The standard normal's distribution function and density."""
     bell = tl.exp(-0.5 * v * v)

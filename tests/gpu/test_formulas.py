@@ -136,3 +136,36 @@ def test_sums_over_rows(name, shape):
     assert_near(dbias, want[0].sum(-2), 2e-6)
     if b is not None:
         assert_near(db, want[1], 2e-6)
+
+
+def alone(name, z, grad=None):
+    """The value of an activation with no coefficients; or with `grad`, the gradient of z."""
+    out = blank(*z.shape)
+    if grad is None:
+        gpu.activate(z, None, None, out, None, name, [])
+    else:
+        gpu.activation_backward(grad.expand_as(z), z, None, out, None, None, name, [])
+    return out
+
+
+def test_log_cosh_neither_overflows_nor_cancels():
+    zeros = 1j * torch.pi * (torch.arange(20, device=DEVICE)[:, None] + 0.5)
+    z = torch.cat([whole_range(), normal(2000, 1), 4 * normal(500, 1), zeros])
+    v = wide(z)
+    folded = torch.where(v.real < 0, -v, v)
+    far = folded.real + torch.log(torch.exp(1j * folded.imag) / 2)
+    want = torch.where(folded.real > 50, far, torch.log(torch.cosh(v)))
+    want = torch.where(v.abs() < 1e-2, v**2 / 2 - v**4 / 12 + v**6 / 45, want)
+    assert_each_close(alone("log_cosh", z), want, 8)
+    grad = points(0.5 - 0.25j)
+    assert_each_close(alone("log_cosh", z, grad), wide(grad) * torch.tanh(v).conj(), 8)
+
+
+def test_sin_up_to_where_it_overflows():
+    z = torch.cat([whole_range(), normal(500, 1), points(1 + 89.3j, 1e-10 - 89.3j)])
+    grad, ulps = points(0.5 - 0.25j), 8 + wide(z).imag.abs()  # exp magnifies rounding on a GPU
+    assert_each_close(alone("sin", z), torch.sin(wide(z)), ulps)
+    held = z.imag.abs()[:, 0] < 90
+    want = wide(grad) * torch.cos(wide(z)).conj()
+    assert_each_close(alone("sin", z, grad)[held], want[held], ulps[held.cpu()])
+    assert alone("sin", points(1000j)).item() == complex(0, torch.inf)
