@@ -1,11 +1,13 @@
 """Turns a folder's results.json into tables.md and speedup.png: `python bench/report.py FOLDER`."""
 
 import json
+import math
 import sys
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from cplx_kernels._bench.contention import NOTICE
 from cplx_kernels._bench.results import Row, mean_speedup, table, title
 
 BARS = {
@@ -34,9 +36,8 @@ def _machine_figures(results: dict, dense: list[Row]) -> list[str]:
 
 def _plot(panels: list[list[Row]], environment: dict[str, str], path: Path) -> None:
     figure = Figure(figsize=(9, 4.6), layout="constrained")
-    for axes, rows in zip(
-        figure.subplots(1, len(panels), sharex=True, sharey=True), panels, strict=True
-    ):
+    (frames,) = figure.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)
+    for axes, rows in zip(frames, panels, strict=True):
         for shift, (baseline, (label, colour)) in zip((-0.2, 0.2), BARS.items(), strict=True):
             ratios = [*(row.speedup(baseline) for row in rows), mean_speedup(rows, baseline)]
             places = [index + shift for index in range(len(ratios))]
@@ -62,10 +63,16 @@ def _plot(panels: list[list[Row]], environment: dict[str, str], path: Path) -> N
     figure.savefig(path, dpi=110)
 
 
-def write(folder: Path) -> None:
-    results = json.loads((folder / "results.json").read_text())
+def _with_nans(record: dict) -> dict:
+    return {key: math.nan if value is None else value for key, value in record.items()}
+
+
+def write(folder: Path) -> bool:
+    """Returns whether every figure is valid. Nothing is drawn or summed up from void ones."""
+    results = json.loads((folder / "results.json").read_text(), object_hook=_with_nans)
     sections = [(s["name"], [Row(**row) for row in s["rows"]]) for s in results["sections"]]
     headline = [rows for _, rows in sections if "naive" in rows[0].seconds]
+    void = any(row.void for _, rows in sections for row in rows)
     losses = [
         f"- {row.shape} ({title(row)}): {row.speedup('best'):.2f}x "
         f"{min(row.seconds, key=row.seconds.get)}"
@@ -73,18 +80,30 @@ def write(folder: Path) -> None:
         for row in rows
         if row.speedup("best") < 1
     ]
+    machine = []
+    if "peak_gflops" in results:
+        inputs = [results["peak_gflops"], *results["batch_scaling_seconds"].values()]
+        if any(map(math.isnan, inputs)) or any(row.void for row in headline[0]):
+            void, machine = True, ["## Peak rate, scaling and memory", "Void."]
+        else:
+            machine = _machine_figures(results, headline[0])
     parts = [
         "# Benchmark results",
         "Written by `bench/suite.py`. "
         + ", ".join(f"{key}: {value}" for key, value in results["environment"].items())
         + ".",
+        *[f"**{NOTICE}**"] * void,
         "## Where a baseline is faster",
-        "\n".join(losses) or "On none of the rows below.",
-        *(_machine_figures(results, headline[0]) if "peak_gflops" in results else []),
+        "\n".join(losses) or f"On none of the rows below{' that are not void' * void}.",
+        *machine,
         *(f"## {name.capitalize()}: {title(rows[0])}\n\n{table(rows)}" for name, rows in sections),
     ]
     (folder / "tables.md").write_text("\n\n".join(parts) + "\n")
-    _plot(headline, results["environment"], folder / "speedup.png")
+    if any(row.void for rows in headline for row in rows):
+        (folder / "speedup.png").unlink(missing_ok=True)  # an older plot would pass for this run's
+    else:
+        _plot(headline, results["environment"], folder / "speedup.png")
+    return not void
 
 
 if __name__ == "__main__":

@@ -4,9 +4,11 @@ import argparse
 import contextlib
 import dataclasses
 import json
+import math
 import os
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -15,6 +17,7 @@ import report
 import torch
 
 from cplx_kernels import _backend, _environment
+from cplx_kernels._bench import contention
 from cplx_kernels._bench.cases import DENSE, GPU_ONLY, GROUPED, MODEWISE, Case, Shape
 from cplx_kernels._bench.results import measure, table, title
 from cplx_kernels._bench.timing import interleave
@@ -52,6 +55,8 @@ def sections(device: torch.device, quick: bool) -> Iterator[Section]:
         if on_gpu:
             small = [shape for shape in dense if shape.group in ("paper", "latency")]
             yield Section("small", small, "relu", backward, cuda_graph=True)
+            tall = [shape for shape in dense if shape.group == "tall"]
+            yield Section("tall", tall, "relu", backward, cuda_graph=True)
     yield Section("dense", dense, "tanh")
     for precision in ("high", "medium"):
         yield Section("square", large, precision=precision)
@@ -79,7 +84,10 @@ def peak_gflops() -> float:
         source, program = Path(__file__).with_name("peak.cpp"), Path(folder, "peak")
         flags = ["-O2", "-march=native", "-ffp-contract=fast", "-pthread"]
         subprocess.run([os.environ.get("CXX", "c++"), *flags, source, "-o", program], check=True)
-        return float(subprocess.check_output([program, str(torch.get_num_threads())]))
+        threads, used, start = torch.get_num_threads(), os.times().children_user, time.monotonic()
+        peak = float(subprocess.check_output([program, str(threads)]))
+    share = (os.times().children_user - used) / (threads * (time.monotonic() - start))
+    return peak if share >= 1 - contention.TOLERATED else math.nan
 
 
 def batch_scaling(device: torch.device) -> dict[str, float]:
@@ -105,7 +113,9 @@ def main() -> None:
     results = {"format": 1, "environment": _environment.describe(device), "sections": []}
 
     def save() -> None:
-        (options.out / "results.json").write_text(json.dumps(results) + "\n")
+        # JSON has no NaN, so a void time is null.
+        plain = json.loads(json.dumps(results), parse_constant=lambda _: None)
+        (options.out / "results.json").write_text(json.dumps(plain) + "\n")
 
     for section in sections(device, options.quick):
         results["sections"].append(run(section, device, options.seconds))
@@ -115,7 +125,8 @@ def main() -> None:
         results["batch_scaling_seconds"] = batch_scaling(device)
         results["peak_bytes"] = memory.measure_all()
         save()
-    report.write(options.out)
+    if not report.write(options.out):
+        raise SystemExit(contention.NOTICE)
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ def bench(options: argparse.Namespace) -> int:
                     shape, options.activation, options.precision, backward, options.device
                 )
                 rows.append(results.measure(case, ("native", "naive"), options.seconds, cuda_graph))
-            print(f"\n{results.title(rows[0])}\n\n{results.table(rows)}")
+            print(f"\n{results.title(rows[0])}\n\n{results.table(rows)}", flush=True)
     return 0
 
 

@@ -1,6 +1,7 @@
 """`python -m cplx_kernels`, and the baselines that it shares with bench/."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -19,7 +20,8 @@ CPU = torch.device("cpu")
 def test_check_passes_on_every_instruction_set(capsys):
     assert main(["check"]) == 0
     output = capsys.readouterr().out
-    assert all(f"{name} on cpu: 27 of 27" in output for name in _backend.cpu_backends())
+    for name in _backend.cpu_backends():
+        assert int(re.search(rf"{name} on cpu: (\d+) of \1 ", output)[1]) >= 27
 
 
 @pytest.fixture

@@ -52,7 +52,10 @@ DENSE = (
     Shape(65536, 181, 181, "tall"),
     *(Shape(size, size, size, "square") for size in (512, 1024, 2048)),
 )
-GPU_ONLY = tuple(Shape(size, size, size, "square") for size in (4096, 8192))
+GPU_ONLY = (
+    Shape(16384, 256, 256, "tall"),
+    *(Shape(size, size, size, "square") for size in (4096, 8192)),
+)
 GROUPED = Shape(4140, 96, 96, "grouped", count=(8,))
 MODEWISE = Shape(8, 64, 64, "per mode", count=(64, 33))
 

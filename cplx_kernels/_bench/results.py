@@ -1,5 +1,6 @@
 """Measures a case into a row of results, and prints rows as a table."""
 
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ import torch
 
 from cplx_kernels._backend import backend_for
 from cplx_kernels._bench.cases import Case
+from cplx_kernels._bench.contention import NOTICE
 from cplx_kernels._bench.timing import Function, captured, interleave
 from cplx_kernels._checks import ERROR_LIMITS
 
@@ -29,7 +31,8 @@ class Row:
     backend: str
     cuda_graph: bool
     flops: int
-    #: By contender. The error is the output's relative Frobenius error against complex128.
+    #: By contender. The times are NaN if the machine was busy. The error is the output's relative
+    #: Frobenius error against complex128.
     seconds: dict[str, float]
     errors: dict[str, float]
 
@@ -37,6 +40,10 @@ class Row:
         """Over a baseline, or over the fastest of them if that is "best"."""
         others = {name: time for name, time in self.seconds.items() if name != "ours"}
         return {**others, "best": min(others.values())}[baseline] / self.seconds["ours"]
+
+    @property
+    def void(self) -> bool:
+        return math.isnan(self.seconds["ours"])
 
     @property
     def gflops(self) -> float:
@@ -80,6 +87,11 @@ def mean_speedup(rows: Sequence[Row], baseline: str) -> float:
     return statistics.geometric_mean(row.speedup(baseline) for row in rows)
 
 
+def figure(value: float, form: str) -> str:
+    """A figure that rests on times, in a form such as "{:.2f}x"."""
+    return "void" if math.isnan(value) else form.format(value)
+
+
 def title(row: Row) -> str:
     passes = "forward plus backward" if row.backward else "forward"
     launch = ", in a CUDA graph" if row.cuda_graph else ""
@@ -93,17 +105,19 @@ def table(rows: Sequence[Row]) -> str:
     lines = [["M x K x N", "ours, us", "GFLOP/s", "error", *(f"vs {name}" for name in baselines)]]
     for row in rows:
         figures = [
-            f"{row.seconds['ours'] * 1e6:,.1f}",
-            f"{row.gflops:,.0f}",
+            figure(row.seconds["ours"] * 1e6, "{:,.1f}"),
+            figure(row.gflops, "{:,.0f}"),
             f"{row.errors['ours']:.1e}",
+            *(figure(row.speedup(name), "{:.2f}x") for name in baselines),
         ]
-        lines.append([row.shape, *figures, *(f"{row.speedup(name):.2f}x" for name in baselines)])
+        lines.append([row.shape, *figures])
     if len(rows) > 1:
-        means = (f"{mean_speedup(rows, name):.2f}x" for name in baselines)
+        means = (figure(mean_speedup(rows, name), "{:.2f}x") for name in baselines)
         lines.append(["geometric mean", "", "", "", *means])
     first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
     lines.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in widths)])
-    return "\n".join(
+    text = "\n".join(
         f"| {' | '.join([label.ljust(first), *map(str.rjust, cells, widths)])} |"
         for label, *cells in lines
     )
+    return f"{text}\n\n{NOTICE}" if any(row.void for row in rows) else text

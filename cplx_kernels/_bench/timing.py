@@ -1,14 +1,19 @@
 """Interleaved timing: the contenders take turns, so that a noisy machine slows them all alike."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable
 
 import torch
 
+from cplx_kernels._bench import contention
+
 Function = Callable[[], object]
 
 _LEAST_ROUNDS = 5
+#: A run that was disturbed is repeated once, since the cause may have been brief.
+_ATTEMPTS = 2
 #: A turn on the CPU repeats its call for this long, so that the clock's cost does not count.
 _TURN_SECONDS = 0.005
 #: Several times any GPU's L2.
@@ -54,15 +59,7 @@ def captured(function: Function) -> Function:
     return graph.replay
 
 
-def interleave(
-    functions: dict[str, Function], device: torch.device, seconds: float
-) -> dict[str, float]:
-    """Each function's median time in seconds, over rounds that last about `seconds` in all."""
-    if device.type == "cuda":
-        flush = torch.empty(_FLUSH_BYTES, dtype=torch.uint8, device=device)
-        turns = {name: _cuda_turn(function, flush) for name, function in functions.items()}
-    else:
-        turns = {name: _cpu_turn(function) for name, function in functions.items()}
+def _medians(turns: dict[str, Callable[[], float]], seconds: float) -> dict[str, float]:
     times: dict[str, list[float]] = {name: [] for name in turns}
     order, rounds, deadline = list(turns), 0, time.perf_counter() + seconds
     while rounds < _LEAST_ROUNDS or time.perf_counter() < deadline:
@@ -70,3 +67,24 @@ def interleave(
             times[name].append(turns[name]())
         order, rounds = [*order[1:], order[0]], rounds + 1
     return {name: statistics.median(samples) for name, samples in times.items()}
+
+
+def interleave(
+    functions: dict[str, Function], device: torch.device, seconds: float
+) -> dict[str, float]:
+    """Each function's median time in seconds, over rounds that last about `seconds` in all.
+
+    On a busy machine the times are void, and all are NaN. Print what follows from them with
+    `results.figure`, and add `contention.NOTICE`.
+    """
+    if device.type == "cuda":
+        flush = torch.empty(_FLUSH_BYTES, dtype=torch.uint8, device=device)
+        turns = {name: _cuda_turn(function, flush) for name, function in functions.items()}
+    else:
+        turns = {name: _cpu_turn(function) for name, function in functions.items()}
+    for _ in range(_ATTEMPTS):
+        watch = contention.Watch()
+        medians = _medians(turns, seconds)
+        if watch.lost_share() <= contention.TOLERATED:
+            return medians
+    return dict.fromkeys(turns, math.nan)
