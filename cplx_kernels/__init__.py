@@ -6,20 +6,26 @@ from cplx_kernels.cast import cast
 from cplx_kernels.functional import linear, matmul, modewise_linear
 from cplx_kernels.interop.checkpoints import convert_state_dict
 from cplx_kernels.interop.conversion import conversion_report, convert
+from cplx_kernels.norms.batch import batch_norm
+from cplx_kernels.norms.sample import group_norm, layer_norm, rms_norm
 
 __version__ = "0.1.0"
 
 __all__ = [
     "backend_for",
+    "batch_norm",
     "cast",
     "conversion_report",
     "convert",
     "convert_state_dict",
+    "group_norm",
     "init",
+    "layer_norm",
     "linear",
     "matmul",
     "modewise_linear",
     "nn",
     "optim",
     "reference",
+    "rms_norm",
 ]

@@ -1,0 +1,205 @@
+"""Group, layer and RMS normalisation, with the activation fused in."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral
+
+import torch
+from torch import Tensor
+
+from cplx_kernels.activations import Activation
+from cplx_kernels.nn.activations import as_module
+from cplx_kernels.norms.arguments import check_eps
+from cplx_kernels.norms.sample import check_groups, group_norm, layer_norm, rms_norm
+
+# Their checks read shapes, so fx records each call whole.
+torch.fx.wrap("group_norm")
+torch.fx.wrap("layer_norm")
+torch.fx.wrap("rms_norm")
+
+
+def complex_dtype(dtype: torch.dtype | None) -> torch.dtype:
+    if dtype not in (None, torch.complex64, torch.complex128):
+        raise ValueError(f"dtype must be torch.complex64 or torch.complex128, but got {dtype}")
+    return dtype or torch.complex64
+
+
+def _as_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
+    return (shape,) if isinstance(shape, int | Integral) else tuple(shape)  # type: ignore[return-value]
+
+
+class AffineNorm(torch.nn.Module):
+    """What the centring norms hold: a real scale and a complex shift for each feature."""
+
+    weight: torch.nn.Parameter | None
+    bias: torch.nn.Parameter | None
+    activation: Activation | None
+
+    def __init__(
+        self,
+        features: tuple[int, ...],
+        eps: float,
+        affine: bool,
+        bias: bool,
+        device: torch.device | str | None,
+        dtype: torch.dtype | None,
+        whiten: bool,
+        activation: str | Activation | None,
+    ) -> None:
+        super().__init__()
+        check_eps(eps)
+        dtype = complex_dtype(dtype)
+        self.eps = eps
+        self.whiten = whiten
+        weight = self._new_matrices(features, device, dtype)
+        self.register_parameter("weight", torch.nn.Parameter(weight) if affine else None)
+        shift = torch.empty(features, device=device, dtype=dtype)
+        self.register_parameter("bias", torch.nn.Parameter(shift) if affine and bias else None)
+        self.activation = as_module(activation, device, dtype)
+        AffineNorm.reset_parameters(self)
+
+    def _new_matrices(
+        self, features: tuple[int, ...], device: torch.device | str | None, dtype: torch.dtype
+    ) -> Tensor:
+        shape = (*features, 2, 2) if self.whiten else (*features, 2)
+        return torch.empty(shape, device=device, dtype=dtype.to_real())
+
+    def _set_diagonal(self, matrices: Tensor, value: float) -> None:
+        matrices = matrices.detach().zero_()
+        (matrices.diagonal(0, -2, -1) if self.whiten else matrices).fill_(value)
+
+    def reset_parameters(self) -> None:
+        """Start with a scale of I / sqrt 2, under which the output's mean |z|^2 is 1."""
+        if self.weight is not None:
+            self._set_diagonal(self.weight, math.sqrt(0.5))
+        if self.bias is not None:
+            torch.nn.init.zeros_(self.bias)
+
+    def extra_repr(self) -> str:
+        return f"eps={self.eps}, bias={self.bias is not None}, whiten={self.whiten}"
+
+
+class GroupNorm(AffineNorm):
+    """`ck.group_norm` as a layer: whitens each group of channels in each sample of (N, C, ...).
+
+    It takes the arguments of `torch.nn.GroupNorm`. `whiten`, `activation`, the formula and the
+    parameters are those of `ck.nn.BatchNorm2d`.
+
+    Example:
+        >>> norm = ck.nn.GroupNorm(2, 8, activation="relu")
+        >>> norm(torch.randn(4, 8, 5, 5, dtype=torch.complex64)).shape
+        torch.Size([4, 8, 5, 5])
+    """
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+        *,
+        bias: bool = True,
+        whiten: bool = True,
+        activation: str | Activation | None = None,
+    ) -> None:
+        check_groups(num_groups, num_channels)
+        super().__init__((num_channels,), eps, affine, bias, device, dtype, whiten, activation)
+        self.num_groups = num_groups
+        self.num_channels = num_channels
+        self.affine = affine
+
+    def forward(self, input: Tensor) -> Tensor:
+        arguments = self.num_groups, self.weight, self.bias, self.eps
+        return group_norm(input, *arguments, whiten=self.whiten, activation=self.activation)
+
+    def extra_repr(self) -> str:
+        sizes = f"{self.num_groups}, {self.num_channels}"
+        return f"{sizes}, affine={self.affine}, {super().extra_repr()}"
+
+
+class LayerNorm(AffineNorm):
+    """`ck.layer_norm` as a layer: whitens the last axes of (..., *normalized_shape).
+
+    It takes the arguments of `torch.nn.LayerNorm`. `whiten`, `activation` and the formula are those
+    of `ck.nn.BatchNorm2d`. The weight is (*normalized_shape, 2, 2), or (*normalized_shape, 2) with
+    `whiten=False`, and the bias is complex.
+
+    Example:
+        >>> ck.nn.LayerNorm(16)(torch.randn(4, 10, 16, dtype=torch.complex64)).shape
+        torch.Size([4, 10, 16])
+    """
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+        *,
+        whiten: bool = True,
+        activation: str | Activation | None = None,
+    ) -> None:
+        shape = _as_shape(normalized_shape)
+        super().__init__(shape, eps, elementwise_affine, bias, device, dtype, whiten, activation)
+        self.normalized_shape = shape
+        self.elementwise_affine = elementwise_affine
+
+    def forward(self, input: Tensor) -> Tensor:
+        arguments = self.normalized_shape, self.weight, self.bias, self.eps
+        return layer_norm(input, *arguments, whiten=self.whiten, activation=self.activation)
+
+    def extra_repr(self) -> str:
+        affine = f"elementwise_affine={self.elementwise_affine}"
+        return f"{self.normalized_shape}, {affine}, {super().extra_repr()}"
+
+
+class RMSNorm(torch.nn.Module):
+    """activation(weight x / sqrt(mean |x|^2 + eps)) over the last axes of (..., *normalized_shape).
+
+    It takes the arguments of `torch.nn.RMSNorm`, and has its `state_dict`: a complex weight that
+    starts at 1. Torch's own layer divides by the mean of x^2, which is no measure of size.
+
+    Example:
+        >>> ck.nn.RMSNorm(2)(torch.tensor([3 + 4j, 5j])).detach()
+        tensor([0.6000+0.8000j, 0.0000+1.0000j])
+    """
+
+    weight: torch.nn.Parameter | None
+    activation: Activation | None
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+        *,
+        activation: str | Activation | None = None,
+    ) -> None:
+        super().__init__()
+        check_eps(eps or 0)
+        dtype = complex_dtype(dtype)
+        self.normalized_shape = _as_shape(normalized_shape)
+        self.eps = eps
+        self.elementwise_affine = elementwise_affine
+        weight = torch.nn.Parameter(torch.empty(self.normalized_shape, device=device, dtype=dtype))
+        self.register_parameter("weight", weight if elementwise_affine else None)
+        self.activation = as_module(activation, device, dtype)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        if self.weight is not None:
+            torch.nn.init.ones_(self.weight)
+
+    def forward(self, input: Tensor) -> Tensor:
+        shape = self.normalized_shape
+        return rms_norm(input, shape, self.weight, self.eps, activation=self.activation)
+
+    def extra_repr(self) -> str:
+        affine = f"elementwise_affine={self.elementwise_affine}"
+        return f"{self.normalized_shape}, eps={self.eps}, {affine}"

@@ -1,0 +1,1 @@
+"""The normalisations. All of them are one operation, `normalize`, over different sets of values."""

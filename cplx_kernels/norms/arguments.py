@@ -1,0 +1,67 @@
+"""Checks the arguments that the norms share, and brings them into the one form that ops take."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+
+def complex_input(input: Tensor, least_rank: int = 2) -> Tensor:
+    """A real input counts as lying on the real axis."""
+    if not isinstance(input, Tensor):
+        raise TypeError(f"input must be a tensor, but got {type(input).__name__}")
+    if input.dim() < least_rank:
+        raise ValueError(
+            f"input has shape {list(input.shape)}, but must have at least {least_rank} dimensions"
+        )
+    if input.dtype in (torch.complex64, torch.complex128):
+        return input
+    if not input.is_floating_point():
+        raise RuntimeError(f"input is {input.dtype}, but must be complex64, complex128 or real")
+    return input.to(torch.complex128 if input.dtype == torch.float64 else torch.complex64)
+
+
+def check_eps(eps: float) -> None:
+    if not 0 <= eps < math.inf:
+        raise ValueError(f"eps must be finite and not negative, but got {eps}")
+
+
+def check_operand(
+    name: str, operand: Tensor | None, x: Tensor, shape: Sequence[int], dtype: torch.dtype
+) -> None:
+    if operand is None:
+        return
+    if not isinstance(operand, Tensor):
+        raise TypeError(f"{name} must be a tensor or None, but got {type(operand).__name__}")
+    if operand.shape != tuple(shape):
+        raise RuntimeError(
+            f"{name} has shape {list(operand.shape)}, but must have shape {list(shape)} for an "
+            f"input of shape {list(x.shape)}"
+        )
+    if operand.dtype != dtype:
+        raise RuntimeError(
+            f"{name} is {operand.dtype}, but must be {dtype} for a {x.dtype} input; ck.cast "
+            "changes a model's dtype and keeps its real tensors real"
+        )
+    if operand.device != x.device:
+        raise RuntimeError(
+            f"input is on {x.device} and {name} is on {operand.device}, but they must be on the "
+            "same device"
+        )
+
+
+def real_dtype(x: Tensor) -> torch.dtype:
+    return torch.float32 if x.dtype == torch.complex64 else torch.float64
+
+
+def as_matrices(
+    name: str, operand: Tensor | None, x: Tensor, features: Sequence[int], whiten: bool
+) -> Tensor | None:
+    """Check a weight or a covariance, and return it as a 2x2 matrix for each feature."""
+    check_operand(name, operand, x, (*features, *((2, 2) if whiten else (2,))), real_dtype(x))
+    return operand if operand is None or whiten else torch.diag_embed(operand)
+
+
+def kind_of(whiten: bool) -> str:
+    return "whiten" if whiten else "split"
