@@ -1,4 +1,4 @@
-"""Adam and AdamW with torch's fused step, which torch itself refuses complex parameters.
+"""Torch's fused Adam and AdamW reject complex parameters. These accept them.
 
 Adam treats the two parts of a complex number as two real numbers, so the fused step on real views
 gives torch's results. The state stays complex, and so checkpoints pass in both directions.
@@ -6,6 +6,7 @@ gives torch's results. The state stays complex, and so checkpoints pass in both 
 
 import inspect
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import torch
@@ -51,6 +52,16 @@ def _laid_out_like(tensor: Any, param: Any) -> Tensor:
     return torch.empty_like(param).copy_(tensor)
 
 
+def _check_allocated(tensor: Tensor, what: str) -> None:
+    """For a dense tensor. The fused kernel would read past a storage that was shrunk or freed."""
+    needed = (tensor.storage_offset() + tensor.numel()) * tensor.itemsize
+    if (found := tensor.untyped_storage().nbytes()) < needed and tensor.numel():
+        raise RuntimeError(
+            f"{what} of shape {tuple(tensor.shape)} needs {needed} bytes, but its storage has "
+            f"{found}: it was freed or resized"
+        )
+
+
 def _memory(param: Tensor, state: dict[str, Tensor], names: tuple[str, ...]) -> tuple[Any, ...]:
     """Tells stale views: they keep their storage alive, so no other tensor gets its address."""
     local = _local(param)
@@ -83,6 +94,8 @@ def _make_views(param: Tensor, state: dict[str, Tensor], names: tuple[str, ...])
             )
         state[name] = _laid_out_like(found, param)
     state["step"] = state["step"].to(param.device, torch.float32)
+    for name, tensor in {"a parameter": param, **{f"its {n}": state[n] for n in names}}.items():
+        _check_allocated(_local(tensor), name)
     step, *rest = (_local(state[name]).detach() for name in names)
     tensors = (step, _real(local.detach()), *map(_real, rest))
     return _Views(_memory(param, state, names), (param.device, tensors[1].dtype), tensors)
@@ -117,13 +130,21 @@ class Adam(torch.optim.Adam):
     """`torch.optim.Adam`, fused by default, complex parameters included.
 
     `fused=False`, any value of `foreach`, or `differentiable=True` selects torch's own step. So
-    does a parameter that the fused kernel cannot take, such as a strided slice.
+    does a parameter that the fused kernel cannot take, such as a strided slice or one that is
+    listed twice, even with `fused=True`. Arguments, results and `state_dict` are torch's.
+
+    Example:
+        >>> layer = ck.nn.Linear(4, 2)
+        >>> optimizer = ck.optim.Adam(layer.parameters(), lr=1e-3)
+        >>> layer(torch.randn(3, 4)).abs().mean().backward()
+        >>> optimizer.step()
     """
 
     def _plan(self) -> list[tuple[dict[str, Any], list[tuple[Tensor, ...]]]] | None:
         """The launches of one step, or None if torch has to take it."""
-        # Made here, since unpickling and deepcopy do not call __init__.
-        cache: dict[int, _Views] = self.__dict__.setdefault("_views", {})
+        # Only this step's views are kept, so a parameter that has left the optimizer is freed.
+        earlier: dict[int, _Views] = getattr(self, "_views", {})
+        self._views: dict[int, _Views] = {}
         plan = []
         for group in self.param_groups:
             if (
@@ -144,20 +165,31 @@ class Adam(torch.optim.Adam):
                 if (
                     type(_local(param)) not in _PLAIN_TYPES
                     or grad.layout != torch.strided
-                    or grad.dtype != param.dtype
+                    or (grad.dtype, grad.device) != (param.dtype, param.device)
+                    or grad.shape != param.shape
+                    or id(param) in self._views
                 ):
                     return None
                 state = self.state[param]
-                views = cache.get(id(param))
+                views = earlier.get(id(param))
                 if not (views and state and views.made_from == _memory(param, state, names)):
                     views = _make_views(param, state, names)
                     if views is None:
                         return None
-                    cache[id(param)] = views
-                row = (_real(_local(_laid_out_like(grad, param))), *views.tensors)
-                launches.setdefault(views.launch, []).append(row)
+                self._views[id(param)] = views
+                grad = _local(_laid_out_like(grad, param))
+                _check_allocated(grad, "a gradient")
+                launches.setdefault(views.launch, []).append((_real(grad), *views.tensors))
             plan += [(group, rows) for rows in launches.values()]
         return plan
+
+    def _unfused_step(self) -> None:
+        with ExitStack() as stack:
+            for group in self.param_groups:
+                if group["fused"]:
+                    stack.callback(group.update, fused=group["fused"])
+                    group["fused"] = None
+            _torch_step(self)
 
     @torch._disable_dynamo
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -168,13 +200,19 @@ class Adam(torch.optim.Adam):
                 loss = closure()
         with torch.set_grad_enabled(self.defaults["differentiable"]):
             # A gradient scaler leaves `found_inf` here when it expects the step to unscale.
-            plan = None if hasattr(self, "found_inf") else self._plan()
-            if plan is None:
+            if hasattr(self, "found_inf"):
                 _torch_step(self)
-            for group, rows in plan or ():
-                _fused_step(group, rows)
+            elif (plan := self._plan()) is None:
+                self._unfused_step()
+            else:
+                for group, rows in plan:
+                    _fused_step(group, rows)
         return loss
 
 
 class AdamW(Adam, torch.optim.AdamW):
-    """`torch.optim.AdamW`, fused by default, complex parameters included."""
+    """`torch.optim.AdamW`, fused by default, complex parameters included. See `Adam`.
+
+    Example:
+        >>> optimizer = ck.optim.AdamW(ck.nn.Linear(4, 2).parameters(), weight_decay=0.1)
+    """

@@ -1,5 +1,6 @@
 import copy
 import pickle
+import weakref
 
 import pytest
 import torch
@@ -174,3 +175,54 @@ def test_state_of_another_dtype_is_refused():
     p.data = p.data.to(torch.complex128)
     with pytest.raises(RuntimeError, match="make the optimizer anew"):
         train(optimizer)
+
+
+@pytest.mark.parametrize("fused", [None, True])
+@pytest.mark.parametrize("steps_before", [0, 1])
+@pytest.mark.parametrize("index", [0, 5])
+def test_a_gradient_that_no_longer_fits_is_an_error(index, steps_before, fused):
+    p = parameters()[index]
+    optimizer = optim.Adam([p], fused=fused)
+    train(optimizer, steps_before)
+    p.grad = torch.ones_like(p)
+    p.data = torch.cat([p.data] * 100)
+    with pytest.raises(RuntimeError, match="size"):
+        optimizer.step()
+
+
+@pytest.mark.parametrize("index", [0, 5])
+@pytest.mark.parametrize("part", ["parameter", "gradient", "exp_avg", "step"])
+def test_freed_memory_is_an_error(index, part):
+    optimizer = optim.Adam([parameters()[index]])
+    (p,) = train(optimizer)
+    {"parameter": p, "gradient": p.grad, **optimizer.state[p]}[part].untyped_storage().resize_(0)
+    with pytest.raises(RuntimeError, match=f"{part} of shape"):
+        optimizer.step()
+
+
+@pytest.mark.parametrize("kind", PAIRS[0])
+def test_a_replaced_parameter_is_freed(kind):
+    optimizer, storages = kind(parameters()[:1]), []
+    for _ in range(5):
+        optimizer.state.clear()
+        optimizer.param_groups[0]["params"] = parameters()[:1]
+        storages.append(weakref.ref(train(optimizer, steps=1)[0].untyped_storage()))
+    assert [storage() is None for storage in storages] == [True] * 4 + [False]
+
+
+def twice():
+    return parameters()[:1] * 2 + parameters()[1:]
+
+
+def strided():
+    return [torch.nn.Parameter(torch.ones(4, 6, dtype=torch.complex64)[:, ::2]), *parameters()]
+
+
+@pytest.mark.filterwarnings("ignore:optimizer contains a parameter group with duplicate")
+@pytest.mark.parametrize("fused", [None, True])
+@pytest.mark.parametrize("make", [twice, strided])
+@pytest.mark.parametrize(("ours", "theirs"), PAIRS)
+def test_what_the_fused_kernel_cannot_take_gets_torchs_result(ours, theirs, make, fused):
+    optimizer = ours(make(), lr=0.1, fused=fused)
+    assert_same(train(optimizer), train(theirs(make(), lr=0.1)))
+    assert optimizer.param_groups[0]["fused"] is fused
