@@ -150,3 +150,110 @@ def test_a_computed_weight_is_refused_and_not_silently_skipped():
     nn.utils.parametrize.register_parametrization(layer, "weight", nn.Tanh())
     with pytest.raises(ValueError, match="computed weight"):
         ck.init.calibrate_(layer, torch.randn(8, 3))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("unitary", [False, True])
+@pytest.mark.parametrize(
+    ("layout", "shape", "groups", "fan_in", "fan_out"),
+    [
+        ("conv", (64, 32, 3, 3), 1, 288, 576),
+        ("conv", (96, 40, 5), 4, 200, 120),
+        ("conv_transpose", (64, 32, 3, 2, 2), 1, 768, 384),
+        ("conv_transpose", (96, 40, 5), 4, 120, 200),
+        ("modewise", (30, 20, 6, 5), 1, 30, 20),
+        ("linear", (6, 5, 20, 30), 1, 30, 20),
+    ],
+)
+def test_the_layout_decides_the_fans(layout, shape, groups, fan_in, fan_out, unitary):
+    for criterion, fan in (("he", fan_in), ("glorot", fan_in + fan_out)):
+        options = {"unitary": unitary, "layout": layout, "groups": groups}
+        weight = ck.init.trabelsi_(empty(*shape), criterion, **options)
+        assert weight.abs().square().mean().item() == pytest.approx(2 / fan, rel=0.03)
+
+
+def test_a_convolutions_filters_are_orthogonal_in_either_memory_format():
+    weight = empty(6, 4, 3, 2).to(memory_format=torch.channels_last)
+    rows = ck.init.trabelsi_(weight, "he", unitary=True, layout="conv").flatten(1)
+    torch.testing.assert_close(rows @ rows.mH, 2 * torch.eye(6, dtype=rows.dtype))
+
+
+def test_a_layout_is_asked_for_and_checked():
+    with pytest.warns(UserWarning, match=r"\(64, 32, 3, 3\).*layout='conv'"):
+        ck.init.trabelsi_(empty(64, 32, 3, 3))
+    with pytest.raises(ValueError, match="'nchw'"):
+        ck.init.trabelsi_(empty(4, 2, 3), layout="nchw")
+    with pytest.raises(ValueError, match="divide the weight's 4 rows"):
+        ck.init.trabelsi_(empty(4, 2, 3), layout="conv", groups=3)
+    with pytest.raises(ValueError, match="groups is for convolutions"):
+        ck.init.trabelsi_(empty(4, 2, 3), groups=2)
+
+
+class Then(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.layer, self.function, self.tanh = ck.nn.Linear(6, 4), function, ck.nn.Tanh()
+
+    def forward(self, x):
+        return self.function(self, self.layer(x))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda m, z: m.tanh(z.reshape(-1, 2, 2)),
+        lambda m, z: m.tanh(z=z.mT.flatten()),
+        lambda m, z: torch.tanh(torch.cat(z.chunk(2, 1))),
+        lambda m, z: z[:, None].contiguous().tanh_(),
+        lambda m, z: torch.relu(z.real + 1) + z.tanh(),
+    ],
+)
+def test_an_activation_is_found_behind_a_reshape_and_as_a_function(function):
+    x = torch.randn(100, 6)
+    model = ck.init.calibrate_(Then(function), x)
+    assert moments(pre_activation(model.layer, x))[1] == pytest.approx(0.2, rel=1e-5)
+
+
+def test_a_tanh_behind_arithmetic_gets_a_warning():
+    with pytest.warns(UserWarning, match="between layer and its activation"):
+        ck.init.calibrate_(Then(lambda m, z: m.tanh(3 * z)), torch.randn(100, 6))
+
+
+def test_what_is_frozen_is_left_alone():
+    model, x = nn.Sequential(*(ck.nn.Linear(4, 4) for _ in range(3))), torch.randn(50, 4)
+    model[0].weight.requires_grad_(False)
+    model[1].bias.requires_grad_(False)
+    before = copy.deepcopy(model.state_dict())
+    after = ck.init.calibrate_(model, x).state_dict()
+    same = [key for key in before if torch.equal(before[key], after[key])]
+    assert same == ["0.weight", "0.bias", "1.bias"]
+    assert moments(model(x))[1] == pytest.approx(1, rel=1e-5)
+    with pytest.warns(UserWarning, match="no layer"):
+        ck.init.calibrate_(model.requires_grad_(False), x)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "options"),
+    [
+        ("Conv1d", (4, 30), {"padding": "same", "padding_mode": "circular"}),
+        ("Conv2d", (5, 4, 7, 6), {"groups": 2, "stride": 2}),
+        ("ConvTranspose2d", (5, 4, 3, 3), {"stride": 2}),
+        ("ConvTranspose3d", (2, 4, 2, 2, 2), {}),
+    ],
+)
+def test_a_convolution_is_fitted_by_channel(name, shape, options):
+    layer = getattr(nn, name)(4, 6, 3, dtype=torch.complex64, **options)
+    x = 50 * torch.randn(shape, dtype=torch.complex64) + 20
+    ck.init.calibrate_(nn.Sequential(layer, ck.nn.Abs2()), x)
+    mean, spread = moments(layer(x).movedim(1 - layer.weight.dim(), -1).reshape(-1, 6))
+    torch.testing.assert_close(mean, torch.ones_like(mean))
+    assert spread == pytest.approx(0.1, rel=1e-4)
+
+
+def test_a_convolution_that_cannot_be_fitted_does_not_stop_the_rest():
+    conv = nn.utils.parametrizations.weight_norm(nn.Conv1d(2, 2, 3))
+    model, x = nn.Sequential(conv, ck.nn.Linear(5, 3)), torch.randn(20, 2, 7)
+    with pytest.warns(UserWarning, match="0 has a computed weight"):
+        ck.init.calibrate_(model, x)
+    assert moments(model(x).flatten(0, 1))[1] == pytest.approx(1, rel=1e-5)
