@@ -4,6 +4,8 @@ import copy
 import warnings
 from typing import NamedTuple
 
+import torch
+from torch import Tensor
 from torch.nn import Module
 
 from cplx_kernels._checks import check_precision
@@ -12,6 +14,7 @@ from cplx_kernels.interop.evidence import class_name, has_hooks
 from cplx_kernels.interop.fused import BorrowedModReLU, FusedAway
 from cplx_kernels.interop.layers import hand_over
 from cplx_kernels.interop.plan import Step, plan
+from cplx_kernels.interop.trial import difference, outputs_of, undoable
 from cplx_kernels.nn.linear import Linear
 
 
@@ -45,7 +48,13 @@ class Report(tuple[Entry, ...]):
 def conversion_report(model: Module, *, fuse: bool = True) -> Report:
     """What `convert` would do to each linear layer, and why it would not do more.
 
-    Changes nothing.
+    Changes nothing. The result prints as a line a layer, and is a tuple of entries with the fields
+    `name`, `type`, `swapped`, `activation`, `new_parameters` and `reason`.
+
+    Example:
+        >>> layer = torch.nn.Linear(4, 2, dtype=torch.complex64)
+        >>> ck.conversion_report(torch.nn.Sequential(layer, torch.nn.Tanh()))
+        0 (torch.nn.modules.linear.Linear): swapped, fused with tanh
     """
     return Report(
         Entry(
@@ -90,7 +99,34 @@ def _fuse(step: Step, layer: Module) -> None:
     slot.parent._modules[key] = holder
 
 
-def convert(model: Module, *, fuse: bool = True, precision: str | None = None) -> Module:
+def _carry_out(model: Module, steps: list[Step], precision: str | None) -> Module:
+    layers = [_swap(step, precision) for step in steps]
+    for step, layer in zip(steps, layers, strict=True):
+        if step.activation is not None:
+            _fuse(step, layer)
+    return layers[0] if steps and steps[0].old is model else model
+
+
+def _compare(found: list[Tensor], right: list[Tensor]) -> None:
+    faults = [f"there are {len(found)} outputs, not {len(right)}"] * (len(found) != len(right))
+    for index, (a, b) in enumerate(zip(found, right, strict=False)):
+        tf32 = b.is_cuda and torch.backends.cuda.matmul.fp32_precision == "tf32"
+        if fault := difference(a, b, 2e-2 if tf32 or b.itemsize < 4 else 1e-3):
+            faults.append(f"output {index} {fault}")
+    if faults:
+        raise RuntimeError(
+            f"convert changed the model's result on example_inputs, and was undone: {faults[0]}. "
+            "Try fuse=False, or ck.accelerate, which leaves every module in place"
+        )
+
+
+def convert(
+    model: Module,
+    *,
+    fuse: bool = True,
+    precision: str | None = None,
+    example_inputs: object = None,
+) -> Module:
     """Swaps a model's complex linear layers for `ck.nn.Linear`, in place, and returns the model.
 
     Takes the layers of torch, complexPyTorch, complextorch and torchcomplex. What cannot be swapped
@@ -101,6 +137,17 @@ def convert(model: Module, *, fuse: bool = True, precision: str | None = None) -
         fuse: also move into each layer the activation that follows it in a `Sequential`, where
             that is known to be one of ours.
         precision: for the swapped layers; see `ck.linear`.
+        example_inputs: a tensor, a tuple of arguments or a dict of keywords for the model. It is
+            run on them before and after, with its buffers and the random state left as they were.
+
+    Raises:
+        RuntimeError: if the outputs on `example_inputs` differ. The model is then as it was.
+
+    Example:
+        >>> model = torch.nn.Sequential(torch.nn.Linear(4, 2, dtype=torch.cfloat), torch.nn.Tanh())
+        >>> x = torch.randn(3, 4, dtype=torch.cfloat)
+        >>> ck.convert(model, example_inputs=(x,))[0].activation
+        Tanh()
     """
     check_precision(precision)
     steps = plan(model, fuse)
@@ -110,8 +157,19 @@ def convert(model: Module, *, fuse: bool = True, precision: str | None = None) -
             "make the optimizer anew, and pass old checkpoints through ck.convert_state_dict",
             stacklevel=2,
         )
-    layers = [_swap(step, precision) for step in steps]
-    for step, layer in zip(steps, layers, strict=True):
-        if step.activation is not None:
-            _fuse(step, layer)
-    return layers[0] if steps and steps[0].old is model else model
+    if example_inputs is None:
+        return _carry_out(model, steps, precision)
+    right = outputs_of(model, example_inputs)
+    if not right:
+        raise ValueError("the model returns no tensor on example_inputs, so nothing is checked")
+    swapped = [step.replacement.layer for step in steps if step.replacement]
+    with undoable(model) as undo:
+        for step in steps:
+            undo.callback(hand_over, step.old, step.old)
+        # A lower precision moves the output too, and would hide a small fault.
+        converted = _carry_out(model, steps, "highest")
+        _compare(outputs_of(converted, example_inputs), right)
+        undo.pop_all()
+    for layer in swapped:
+        layer.precision = precision
+    return converted

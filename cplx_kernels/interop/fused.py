@@ -10,6 +10,11 @@ from cplx_kernels.activations import Activation, Unpacked
 from cplx_kernels.nn.activations import ModReLU
 
 
+@torch.fx.wrap
+def _copy_if_trained(tensor: Tensor) -> Tensor:
+    return tensor.clone() if tensor.requires_grad else tensor
+
+
 class FusedAway(torch.nn.Identity):
     """Holds the place and the parameters of an activation that the layer before it now applies."""
 
@@ -24,7 +29,7 @@ class FusedAway(torch.nn.Identity):
             self._modules.update(old._modules)
 
     def forward(self, input: Tensor) -> Tensor:
-        return input.clone() if self.copies and input.requires_grad else input
+        return _copy_if_trained(input) if self.copies else input
 
     def extra_repr(self) -> str:
         return self.was
@@ -40,8 +45,15 @@ class BorrowedModReLU(ModReLU):
 
     @property
     def bias(self) -> Tensor:  # type: ignore[override]
-        owner, path = self._source
-        return functools.reduce(getattr, path, owner)  # type: ignore[return-value]
+        top, path = self._source
+        owner = functools.reduce(getattr, path[:-1], top)
+        # Hugging Face's offloading brings a parameter back only while its owner is being called.
+        if (offloading := getattr(owner, "_hf_hook", None)) is None:
+            return getattr(owner, path[-1])
+        offloading.pre_forward(owner)
+        bias = getattr(owner, path[-1])
+        offloading.post_forward(owner, None)
+        return bias
 
     def borrowing_from(self, owner: Module) -> "BorrowedModReLU":
         return BorrowedModReLU(owner, ".".join(self._source[1]))

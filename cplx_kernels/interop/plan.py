@@ -7,7 +7,7 @@ import torch
 from torch.nn import Module
 
 from cplx_kernels.activations import Activation
-from cplx_kernels.interop.activations import equivalent_of
+from cplx_kernels.interop.equivalents import equivalent_of
 from cplx_kernels.interop.evidence import (
     Unsafe,
     behaves_as,
@@ -16,7 +16,8 @@ from cplx_kernels.interop.evidence import (
     watches_output,
 )
 from cplx_kernels.interop.layers import Replacement, known_base, replacement_for
-from cplx_kernels.interop.uses import Keys, mentions, reaching_inside
+from cplx_kernels.interop.references import Reach
+from cplx_kernels.interop.uses import Keys, reaching_inside
 from cplx_kernels.nn.linear import Linear
 
 
@@ -67,19 +68,32 @@ def _find(model: Module) -> list[Step]:
     return list(steps.values())
 
 
-def _check_parts_unused(step: Step, replacement: Replacement) -> None:
+def _check_class_untested(step: Step, reach: Reach) -> None:
+    """The layer gets another class and identity, so the model may depend on neither."""
+    for cls in {*type(step.old).__mro__} ^ {*Linear.__mro__}:
+        if cls in reach or cls.__name__ in reach.names:
+            raise Unsafe(
+                f"the model's code names the class {cls.__name__}, and may test the layer with "
+                "isinstance: ck.accelerate keeps the class"
+            )
+    if step.name and step.old in reach:
+        raise Unsafe("the model also holds it outside its submodules, as in a list or a closure")
+
+
+def _check_parts_unused(step: Step, replacement: Replacement, reach: Reach) -> None:
     """A peer's layer loses its parts, or their meaning, so no code above may use them."""
     if replacement.layout is None:
         return
     parts = {key.split(".")[0] for key in replacement.layout.weight + replacement.layout.bias}
     for slot in step.slots:
-        for caller in reaching_inside(slot.above, slot.path):
-            for part in sorted(parts):
-                if mentions(caller, part):
-                    raise Unsafe(f"{caller.__name__} may use {'.'.join(slot.path)}.{part} directly")
+        if any(module in reach for module in slot.above) or any(
+            reaching_inside(slot.above, slot.path)
+        ):
+            for part in sorted(parts & reach.names):
+                raise Unsafe(f"the model's code may use {'.'.join(slot.path)}.{part} directly")
 
 
-def _fusable(step: Step, layer: Linear) -> Activation | None:
+def _fusable(step: Step, layer: Linear, reach: Reach) -> Activation | None:
     followed = [
         (slot, following)
         for slot in step.slots
@@ -97,6 +111,14 @@ def _fusable(step: Step, layer: Linear) -> Activation | None:
         for caller in reaching_inside(place.above[:-1], place.path[:-1]):
             block = ".".join(place.path[:-1])
             raise Unsafe(f"{caller.__name__} may do more with {block} than call it")
+        for module in (*place.above, step.old, following):
+            if module in reach:
+                raise Unsafe(
+                    f"a closure, list or other attribute holds the {type(module).__name__}, "
+                    "and may do more with it than call it"
+                )
+        if any(module._forward_hooks or module._forward_pre_hooks for module in place.above):
+            raise Unsafe("a hook on a module above the layer may do more with it than call it")
     if watches_output(step.old) or any(map(has_hooks, following.modules())):
         raise Unsafe("a hook lies between the layer and the next module, or on that")
     return equivalent_of(following, layer)
@@ -109,7 +131,11 @@ def plan(model: Module, fuse: bool) -> list[Step]:
     paths.update(id(tensor) for _, tensor in model.named_parameters(remove_duplicate=False))
     steps: list[Step] = []
     absorbed: set[int] = set()  # the swapped layers, whose parts need no step of their own
-    for step in _find(model):
+    found = _find(model)
+    # Only the code above a layer can get at it, unless an attribute leads there.
+    callers = {module for step in found for slot in step.slots for module in slot.above}
+    reach = Reach(model, callers - {step.old for step in found})
+    for step in found:
         step.slots = [slot for slot in step.slots if id(slot.parent) not in absorbed]
         if step.name and not step.slots:
             continue
@@ -121,12 +147,13 @@ def plan(model: Module, fuse: bool) -> list[Step]:
                 layer = step.old
             else:
                 replacement = replacement_for(step.old, known_base(step.old) or "", paths)
-                _check_parts_unused(step, replacement)
+                _check_class_untested(step, reach)
+                _check_parts_unused(step, replacement, reach)
                 step.replacement, layer = replacement, replacement.layer
                 if replacement.layout is not None:
                     absorbed.add(id(step.old))
             if fuse:
-                step.activation = _fusable(step, layer)
+                step.activation = _fusable(step, layer, reach)
         except Unsafe as reason:
             step.reason = str(reason)
     return steps

@@ -8,11 +8,14 @@ import ast
 import dis
 import functools
 import inspect
+import itertools
 import textwrap
 from collections.abc import Iterator, Sequence
 from types import CodeType
 
 from torch.nn import Module, ModuleDict, ModuleList, Sequential
+
+from cplx_kernels.interop.references import held_by, is_trusted, members, nested
 
 #: The keys that lead from a value to the submodule. With none, the value is the submodule.
 Keys = tuple[str, ...]
@@ -21,26 +24,38 @@ _CONTAINERS = (ModuleDict, ModuleList, Sequential)
 #: A container's attributes that may hand out its modules. Others are siblings, or a subclass's own.
 _WAYS_IN = {name for cls in _CONTAINERS for name in dir(cls())}
 _WAYS_IN -= {"add_module", "append", "extend", "keys", "parameters", "training"}
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
+#: Attributes of any module that hand out its submodules without naming them.
+_REFLECTION = {"__dict__", "__getattr__", "_modules", "apply", "children", "get_submodule"}
+_REFLECTION |= {"modules", "named_children", "named_modules"}
+#: COPY starts `self.name += ...`.
+_ON_AN_ATTRIBUTE = {"COPY", "LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "STORE_ATTR"}
 
 
 class _Method:
     def __init__(self, code: CodeType) -> None:
         self.code = code
-        self.names = {name for part in _nested(code) for name in part.co_names}
         # A call is LOAD_METHOD in Python 3.11, and from 3.12 a LOAD_ATTR that also pushes NULL.
         self.read_without_a_call = {
             step.argval
-            for part in _nested(code)
+            for part in nested(code)
             for step in dis.get_instructions(part)
             if step.opname == "LOAD_ATTR" and "NULL" not in step.argrepr
         }
+
+    @functools.cached_property
+    def gives_self_away(self) -> bool:
+        """Whether it does anything with its first argument but use an attribute by name."""
+        first = set(self.code.co_varnames[:1])
+        for part in nested(self.code):
+            steps = [s for s in dis.get_instructions(part) if s.opname != "EXTENDED_ARG"]
+            for step, then in itertools.pairwise(steps):
+                if "LOAD_FAST" in step.opname or step.opname == "LOAD_DEREF":
+                    # From Python 3.13, one instruction may load two variables.
+                    *others, last = step.argrepr.split(", ")
+                    by_name = then.opname in _ON_AN_ATTRIBUTE and then.argval not in _REFLECTION
+                    if first & set(others) or (last in first and not by_name):
+                        return True
+        return False
 
     @functools.cached_property
     def parents(self) -> dict[ast.AST, ast.AST]:
@@ -116,19 +131,17 @@ class _Method:
 
 @functools.lru_cache(maxsize=256)
 def _methods(cls: type) -> tuple[_Method, ...]:
-    """Those that are not torch's, `__init__` aside."""
-    return tuple(
-        _Method(getattr(inspect.unwrap(function), "__code__", function.__code__))
-        for base in cls.__mro__
-        if not base.__module__.startswith("torch.")
-        for name, member in vars(base).items()
-        if name != "__init__"
-        and inspect.isfunction(function := member.fget if isinstance(member, property) else member)
-    )
+    """The class's own, with their decorators, other than `__init__`.
 
-
-def mentions(cls: type, attribute: str) -> bool:
-    return any(attribute in method.names for method in _methods(cls))
+    A static method gets at the module only if one of these gives it away.
+    """
+    bound = [
+        member
+        for name, member in members(cls)
+        if name != "__init__" and not isinstance(member, staticmethod | classmethod)
+    ]
+    functions = filter(inspect.isfunction, held_by(bound))
+    return tuple(_Method(function.__code__) for function in functions if not is_trusted(function))
 
 
 def reaching_inside(above: Sequence[Module], path: Keys) -> Iterator[type]:
@@ -144,7 +157,7 @@ def reaching_inside(above: Sequence[Module], path: Keys) -> Iterator[type]:
         holds_it = i >= first and isinstance(module, _CONTAINERS)
         if not all(
             all(method.only_calls_attribute(route[0], route[1:]) for route in routes)
-            and (not holds_it or method.only_calls_self(path[i:]))
+            and (method.only_calls_self(path[i:]) if holds_it else not method.gives_self_away)
             for method in _methods(cls)
         ):
             yield cls

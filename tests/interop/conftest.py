@@ -6,6 +6,9 @@ import pytest
 import torch
 
 PEERS = {
+    "accelerate": "accelerate",
+    "asteroid": "asteroid",
+    "neuralop": "neuralop",
     "complexPyTorch": "complexPyTorch.complexLayers",
     "complextorch": "complextorch.nn",
     "cplxmodule": "cplxmodule.nn",

@@ -155,3 +155,20 @@ def test_misuse_changes_nothing():
     assert type(model[0]) is nn.Linear
     with pytest.raises(TypeError, match="OrderedDict"):
         ck.convert(model.state_dict())
+
+
+def test_the_place_of_a_fused_activation_can_be_traced():
+    holder = ck.convert(nn.Sequential(linear(), nn.Tanh()))[1]
+    traced, y = torch.fx.symbolic_trace(holder), batch()
+    assert traced(y) is y
+    assert traced(y.requires_grad_()) is not y
+
+
+def test_a_fused_parameter_can_be_offloaded(peer):
+    old = nn.Sequential(
+        linear(), ck.nn.ModReLU(5, -0.2), linear(), peer("complextorch.modReLU")(-0.1, True)
+    )
+    model, x = ck.convert(copy.deepcopy(old)), batch()
+    peer("accelerate.cpu_offload")(model, "cpu")
+    assert_close(model(x), old(x))
+    assert all(parameter.is_meta for parameter in model.parameters())

@@ -77,7 +77,13 @@ def equivalent_of(module: Module, layer: Linear) -> Activation:
     if isinstance(module, Activation):
         if type(module).forward is not Activation.forward or "forward" in vars(module):
             raise Unsafe(f"{name} has a forward of its own")
-        return BorrowedModReLU(module, "bias") if isinstance(module, ours.ModReLU) else module
+        if not module.state_dict():
+            return module
+        if not isinstance(module, ours.ModReLU):
+            raise Unsafe(f"the parameters of {name} would get other keys")
+        if getattr(module, "dim", -1) != -1 and module.num_features > 1:
+            raise Unsafe(f"the features of {name} may not be the layer's")
+        return BorrowedModReLU(module, "bias")
     activation = _match(_COMPLEX, module)
     if activation is None:
         raise Unsafe(f"{name} is not known to be one of our activations")
