@@ -2,16 +2,35 @@
 
 from cplx_kernels import init, nn, optim, reference
 from cplx_kernels._backend import backend_for
+from cplx_kernels.attention import scaled_dot_product_attention
 from cplx_kernels.cast import cast
 from cplx_kernels.functional import linear, matmul, modewise_linear
 from cplx_kernels.interop.checkpoints import convert_state_dict
 from cplx_kernels.interop.conversion import conversion_report, convert
 from cplx_kernels.norms.batch import batch_norm
 from cplx_kernels.norms.sample import group_norm, layer_norm, rms_norm
+from cplx_kernels.pooling import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    interpolate,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+)
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
     "backend_for",
     "batch_norm",
     "cast",
@@ -20,12 +39,17 @@ __all__ = [
     "convert_state_dict",
     "group_norm",
     "init",
+    "interpolate",
     "layer_norm",
     "linear",
     "matmul",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
     "modewise_linear",
     "nn",
     "optim",
     "reference",
     "rms_norm",
+    "scaled_dot_product_attention",
 ]

@@ -21,23 +21,46 @@ from cplx_kernels.nn.activations import (
     Tanh,
     ZReLU,
 )
+from cplx_kernels.nn.attention import MultiheadAttention
 from cplx_kernels.nn.batchnorm import BatchNorm1d, BatchNorm2d, BatchNorm3d
+from cplx_kernels.nn.channel_dropout import Dropout1d, Dropout2d, Dropout3d
 from cplx_kernels.nn.dropout import Dropout
 from cplx_kernels.nn.linear import GroupedLinear, Linear
 from cplx_kernels.nn.loss import MSELoss
 from cplx_kernels.nn.normalization import GroupNorm, LayerNorm, RMSNorm
+from cplx_kernels.nn.pooling import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AdaptiveAvgPool3d,
+    AvgPool1d,
+    AvgPool2d,
+    AvgPool3d,
+    MaxPool1d,
+    MaxPool2d,
+    MaxPool3d,
+    Upsample,
+)
 
 __all__ = [
     "GELU",
     "Abs",
     "Abs2",
     "Activation",
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AdaptiveAvgPool3d",
+    "AvgPool1d",
+    "AvgPool2d",
+    "AvgPool3d",
     "BatchNorm1d",
     "BatchNorm2d",
     "BatchNorm3d",
     "CReLU",
     "Cardioid",
     "Dropout",
+    "Dropout1d",
+    "Dropout2d",
+    "Dropout3d",
     "Gabor",
     "Gaussian",
     "GroupNorm",
@@ -48,7 +71,11 @@ __all__ = [
     "Linear",
     "Lorentzian",
     "MSELoss",
+    "MaxPool1d",
+    "MaxPool2d",
+    "MaxPool3d",
     "ModReLU",
+    "MultiheadAttention",
     "OddRational",
     "RMSNorm",
     "Real",
@@ -56,5 +83,6 @@ __all__ = [
     "SplitSigmoid",
     "SplitTanh",
     "Tanh",
+    "Upsample",
     "ZReLU",
 ]

@@ -25,7 +25,7 @@ def complex_dtype(dtype: torch.dtype | None) -> torch.dtype:
 
 
 def _as_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
-    return (shape,) if isinstance(shape, int | Integral) else tuple(shape)  # type: ignore[return-value]
+    return (shape,) if isinstance(shape, int | Integral) else tuple(shape)
 
 
 class AffineNorm(torch.nn.Module):

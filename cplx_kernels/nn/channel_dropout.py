@@ -1,0 +1,55 @@
+"""Dropout of whole channels of complex tensors."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+@torch.fx.wrap
+def _drop_channels(input: Tensor, axes: int, p: float, training: bool, inplace: bool) -> Tensor:
+    """Torch draws the mask, on a tensor with one real element for each channel."""
+    dropout = (F.dropout1d, F.dropout2d, F.dropout3d)[axes - 1]
+    if not input.is_complex():
+        return dropout(input, p, training, inplace)
+    # Torch's 2-d function takes the first two axes for batch and channels, whatever the rank.
+    kept = 2 if axes == 2 or input.dim() == axes + 2 else 1
+    shape = [size if axis < kept else 1 for axis, size in enumerate(input.shape)]
+    mask = dropout(input.real.new_ones(shape), p, training)
+    if not training or p == 0:
+        return input
+    return input.mul_(mask) if inplace else input * mask
+
+
+class Dropout1d(torch.nn.Dropout1d):
+    """`Dropout2d` for inputs of (N, C, L) or (C, L).
+
+    >>> ck.nn.Dropout1d(p=1.0)(torch.ones(1, 1, 2, dtype=torch.complex64))
+    tensor([[[0.+0.j, 0.+0.j]]])
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _drop_channels(input, 1, self.p, self.training, self.inplace)
+
+
+class Dropout2d(torch.nn.Dropout2d):
+    """Zeroes whole channels of (N, C, H, W) with probability `p` in training.
+
+    The rest are scaled by 1 / (1 - p). One mask serves both parts. The arguments are torch's.
+
+    >>> ck.nn.Dropout2d(p=1.0)(torch.ones(1, 1, 1, 2, dtype=torch.complex64))
+    tensor([[[[0.+0.j, 0.+0.j]]]])
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _drop_channels(input, 2, self.p, self.training, self.inplace)
+
+
+class Dropout3d(torch.nn.Dropout3d):
+    """`Dropout2d` for inputs of (N, C, D, H, W) or (C, D, H, W).
+
+    >>> ck.nn.Dropout3d(p=1.0)(torch.ones(1, 1, 1, 2, dtype=torch.complex64))
+    tensor([[[[0.+0.j, 0.+0.j]]]])
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _drop_channels(input, 3, self.p, self.training, self.inplace)

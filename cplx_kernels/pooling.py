@@ -1,0 +1,151 @@
+"""Pooling and resampling of complex tensors."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch._prims_common import suggest_memory_format
+
+from cplx_kernels._checks import check_tensors
+
+Sizes = int | Sequence[int]
+
+
+def _is_channels_last(x: Tensor) -> bool:
+    return suggest_memory_format(x) != torch.contiguous_format
+
+
+def _check_rank(input: Tensor, axes: int) -> None:
+    check_tensors(input=input)
+    if input.dim() not in (axes + 1, axes + 2):
+        raise RuntimeError(
+            f"input has shape {list(input.shape)}, but must have {axes + 2} dimensions, or "
+            f"{axes + 1} without a batch"
+        )
+
+
+def _as_complex(pairs: Tensor) -> Tensor:
+    # An empty tensor counts as contiguous whatever its strides are.
+    return torch.view_as_complex(
+        pairs.contiguous() if pairs.numel() else pairs.flatten().view(pairs.shape)
+    )
+
+
+def _on_parts(function: Callable[..., Tensor], axes: int, input: Tensor, *rest: Any) -> Tensor:
+    """Apply a real, linear function of each channel to both parts, which lie as two channels."""
+    _check_rank(input, axes)
+    if not input.is_complex():
+        return function(input, *rest)
+    pairs = torch.view_as_real(input.resolve_conj())
+    if input.dim() == axes + 2 and _is_channels_last(input):
+        result = function(pairs.movedim(-1, 2).flatten(1, 2), *rest).movedim(1, -1)
+        return _as_complex(result.unflatten(-1, (input.shape[1], 2))).movedim(-1, 1)
+    # Every channel becomes a sample, which is two channels with channels last.
+    result = function(pairs.flatten(0, -axes - 2).movedim(-1, 1), *rest).movedim(1, -1)
+    return _as_complex(result).unflatten(0, input.shape[:-axes])
+
+
+def _sizes(input: Tensor) -> Tensor:
+    """Real values in the order of the moduli. float64 holds the square of any float32 exactly."""
+    if input.dtype != torch.complex64 or input.device.type == "mps":
+        return input.abs()
+    re, im = input.real.double(), input.imag.double()
+    return torch.addcmul(re * re, im, im)
+
+
+def _max_pool(axes: int, input: Tensor, return_indices: bool, *window: Any) -> Any:
+    _check_rank(input, axes)
+    pool = (F.max_pool1d_with_indices, F.max_pool2d_with_indices, F.max_pool3d_with_indices)
+    _, indices = pool[axes - 1](_sizes(input.detach()), *window)
+    planes, picks = input.flatten(-axes), indices.flatten(-axes)
+    if input.dim() == axes + 2 and _is_channels_last(input):
+        output = planes.mT.gather(1, picks.mT).unflatten(1, indices.shape[2:]).movedim(-1, 1)
+    else:
+        output = planes.gather(-1, picks).view(indices.shape)
+    return (output, indices) if return_indices else output
+
+
+def _named(name: str, axes: int, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Make one of a family of 1-d, 2-d and 3-d functions look as if it had been written out."""
+    function.__name__ = function.__qualname__ = f"{name}{axes}d"
+    shape = ", ".join(["4"] * axes)
+    halved = ", ".join(["2"] * axes)
+    doc = function.__doc__ or ""
+    function.__doc__ = doc.format(name=function.__name__, shape=shape, halved=halved, axes=axes)
+    return function
+
+
+def _max_pool_of(axes: int) -> Callable[..., Any]:
+    def max_pool(
+        input: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Any:
+        """Take the element of largest modulus in each window, with its phase.
+
+        The input is (N, C) or (C,) followed by {axes} more axes. The arguments, the indices and the
+        rules for ties and NaN are those of `torch.nn.functional.{name}` on the moduli.
+
+        Example:
+            >>> ck.{name}(torch.randn(1, 3, {shape}, dtype=torch.complex64), 2).shape
+            torch.Size([1, 3, {halved}])
+        """
+        window = kernel_size, stride, padding, dilation, ceil_mode
+        return _max_pool(axes, input, return_indices, *window)
+
+    return _named("max_pool", axes, max_pool)
+
+
+def _mean_pool_of(name: str, axes: int) -> Callable[..., Tensor]:
+    real_pool = getattr(F, f"{name}{axes}d")
+
+    def pool(input: Tensor, *arguments: Any, **options: Any) -> Tensor:
+        """Take the mean of each window: `torch.nn.functional.{name}` of each part.
+
+        The input is (N, C) or (C,) followed by {axes} more axes. The arguments are torch's.
+
+        Example:
+            >>> ck.{name}(torch.randn(1, 3, {shape}, dtype=torch.complex64), 2).shape
+            torch.Size([1, 3, {halved}])
+        """
+        return _on_parts(lambda parts: real_pool(parts, *arguments, **options), axes, input)
+
+    return _named(name, axes, pool)
+
+
+max_pool1d, max_pool2d, max_pool3d = map(_max_pool_of, (1, 2, 3))
+avg_pool1d, avg_pool2d, avg_pool3d = map(functools.partial(_mean_pool_of, "avg_pool"), (1, 2, 3))
+adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = map(
+    functools.partial(_mean_pool_of, "adaptive_avg_pool"), (1, 2, 3)
+)
+
+
+def interpolate(
+    input: Tensor,
+    size: Sizes | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Tensor:
+    """Resample (N, C, ...) with `torch.nn.functional.interpolate`, on each part.
+
+    Every mode is linear, so turning the input's phase turns the output's by the same angle.
+
+    Example:
+        >>> ck.interpolate(torch.tensor([[[1j, 2]]]), scale_factor=2)
+        tensor([[[0.+1.j, 0.+1.j, 2.+0.j, 2.+0.j]]])
+    """
+    check_tensors(input=input)
+    if input.dim() < 3:
+        raise RuntimeError(f"input has shape {list(input.shape)}, but must be (N, C, ...)")
+    rest = size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
+    return _on_parts(F.interpolate, input.dim() - 2, input, *rest)
