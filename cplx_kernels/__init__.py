@@ -4,7 +4,7 @@ from cplx_kernels import init, nn, optim, reference
 from cplx_kernels._backend import backend_for
 from cplx_kernels.attention import scaled_dot_product_attention
 from cplx_kernels.cast import cast
-from cplx_kernels.functional import linear, matmul, modewise_linear
+from cplx_kernels.functional import grouped_linear, linear, matmul, modewise_linear
 from cplx_kernels.interop.checkpoints import convert_state_dict
 from cplx_kernels.interop.conversion import conversion_report, convert
 from cplx_kernels.norms.batch import batch_norm
@@ -38,6 +38,7 @@ __all__ = [
     "convert",
     "convert_state_dict",
     "group_norm",
+    "grouped_linear",
     "init",
     "interpolate",
     "layer_norm",

@@ -1,13 +1,15 @@
-"""Argument checks of the reference path. They say what csrc/ops/checks.cpp says."""
+"""Argument checks. The reference path makes them, and so explains what the kernels refuse."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 #: Each precision, with its limit on the relative Frobenius error of a product.
 ERROR_LIMITS = {"highest": 2e-6, "high": 1e-3, "medium": 5e-3}
-_COMPLEX_OF = {
+COMPLEX_OF = {
     torch.float32: torch.complex64,
     torch.complex64: torch.complex64,
     torch.float64: torch.complex128,
@@ -20,24 +22,38 @@ def check_precision(precision: str | None) -> None:
         raise ValueError(f"unknown precision {precision!r}; choose from {', '.join(ERROR_LIMITS)}")
 
 
+def finite(name: str, value: float) -> float:
+    if isinstance(value, Tensor) and value.requires_grad:
+        raise TypeError(f"{name} must be a number, but got a tensor, which would not be trained")
+    if not math.isfinite(value):
+        raise ValueError(f"{name} must be finite, but got {value}")
+    return float(value)
+
+
 def check_tensors(**arguments: object) -> None:
     for name, value in arguments.items():
         if not isinstance(value, Tensor) and not (name == "bias" and value is None):
             raise TypeError(f"{name} must be a tensor, but got {type(value).__name__}")
 
 
+def widened_under_autocast(value: Any) -> Any:
+    """Autocast makes real layers return 16-bit floats, which count as float32 in complex ones."""
+    narrow = isinstance(value, Tensor) and value.dtype in (torch.float16, torch.bfloat16)
+    return value.float() if narrow and torch._C._is_any_autocast_enabled() else value
+
+
 def common_dtype(**arguments: Tensor | None) -> torch.dtype:
     """Check the types and devices of two operands and a bias; return the complex type."""
     check_tensors(**arguments)
     (first_name, first), (second_name, second), *_ = tensors = [
-        (name, tensor) for name, tensor in arguments.items() if tensor is not None
+        (name, widened_under_autocast(t)) for name, t in arguments.items() if t is not None
     ]
     for name, tensor in tensors:
-        if tensor.dtype not in _COMPLEX_OF:
+        if tensor.dtype not in COMPLEX_OF:
             raise RuntimeError(
                 f"{name} is {tensor.dtype}, but must be complex64, complex128, float32 or float64"
             )
-        if _COMPLEX_OF[tensor.dtype] != _COMPLEX_OF[first.dtype]:
+        if COMPLEX_OF[tensor.dtype] != COMPLEX_OF[first.dtype]:
             raise RuntimeError(
                 f"{first_name} is {first.dtype} and {name} is {tensor.dtype}, but their dtypes "
                 "must have the same width: complex64 with float32, or complex128 with float64"
@@ -52,7 +68,7 @@ def common_dtype(**arguments: Tensor | None) -> torch.dtype:
             f"{first_name} and {second_name} are both real ({first.dtype}), but at least one must "
             "be complex"
         )
-    return _COMPLEX_OF[first.dtype]
+    return COMPLEX_OF[first.dtype]
 
 
 def check_shapes(fit: bool, needed: str, **arguments: Tensor) -> None:
@@ -61,22 +77,27 @@ def check_shapes(fit: bool, needed: str, **arguments: Tensor) -> None:
         raise RuntimeError(f"{given}, but {needed}")
 
 
-def check_parameter(parameter: Tensor, z: Tensor, features: int) -> None:
-    """Check modReLU's bias against the pre-activation that it is applied to."""
-    if not parameter.is_floating_point():
+def check_parameter(parameter: Tensor, paired: bool, z: Tensor, dim: int) -> None:
+    """Check an activation's parameter, which holds one coefficient or a pair, against its input."""
+    name = "the activation's parameter" if paired else "the activation's bias"
+    if not (parameter.is_complex() if paired else parameter.is_floating_point()):
         raise RuntimeError(
-            f"the activation's bias is {parameter.dtype}, but must be real; ck.cast changes a "
-            "model's dtype and keeps it so"
+            f"{name} is {parameter.dtype}, but must be {'complex' if paired else 'real'}; ck.cast "
+            "changes a model's dtype and keeps it so"
         )
     if parameter.device != z.device:
         raise RuntimeError(
-            f"the input is on {z.device} and the activation's bias is on {parameter.device}, but "
-            "they must be on the same device"
+            f"the input is on {z.device} and {name} is on {parameter.device}, but they must be on "
+            "the same device"
         )
-    if parameter.dim() != 1 or (parameter.shape[0] != 1 and parameter.shape[0] != features):
+    if parameter.shape == (1,):
+        return
+    if not -z.dim() <= dim < z.dim():
+        raise RuntimeError(f"{name} runs along axis {dim}, but the input has shape {list(z.shape)}")
+    if parameter.shape != (z.shape[dim],):
         raise RuntimeError(
-            f"the activation's bias has shape {list(parameter.shape)}, but must have shape [1] or "
-            f"[{features}]"
+            f"{name} has shape {list(parameter.shape)}, but must have shape [1] or "
+            f"[{z.shape[dim]}], for axis {dim} of {list(z.shape)}"
         )
 
 

@@ -1,22 +1,164 @@
-"""What an `activation` argument means, and applying it in plain torch."""
+"""What an `activation` argument means: how it is fused into an op, or run on its own."""
 
-from collections.abc import Sequence
+from typing import Any, cast
 
 import torch
 from torch import Tensor
+from torch.nn import Module
 
-from cplx_kernels._checks import check_parameter
+from cplx_kernels._layouts import over_jagged
+from cplx_kernels._pointwise import activate, activate_along, coefficients
+from cplx_kernels._routing import run
 from cplx_kernels._table import ACTIVATIONS, Start, row_of
+
+__all__ = ["ACTIVATIONS", "Activation", "activate", "row_of", "unpack"]
 
 #: An activation as the ops take it: name, constants, learnable parameter.
 Unpacked = tuple[str, tuple[float, ...], Tensor | None]
+#: An activation as the public functions and the layers take it.
+ActivationLike = str | Module | None
+
+#: The module of each name. Those of `ck.nn` enter it as they are defined.
+MODULES: dict[str, Any] = {}
+_IDENTITY: Unpacked = "identity", (), None
+#: Torch's modules that compute one of our activations on a complex tensor.
+TORCH_NAMES: dict[type, str] = {torch.nn.Identity: "identity", torch.nn.Tanh: "tanh"}
+#: Torch's modules that raise on a complex tensor, and ours that apply them to each part.
+_REAL_ONLY: dict[type, str] = {
+    torch.nn.ReLU: "CReLU",
+    torch.nn.LeakyReLU: "LeakyReLU",
+    torch.nn.GELU: "GELU",
+    torch.nn.Softshrink: "Softshrink",
+}
 
 
-def coefficients(constants: Sequence[float], parameter: Tensor | None) -> Sequence[float | Tensor]:
-    """What an activation's formulas take: the constants, or the parameter's one or two parts."""
-    if parameter is None:
-        return constants
-    return (parameter.real, parameter.imag) if parameter.is_complex() else (parameter,)
+class Activation(Module):
+    """The base of the complex activations. Each runs on its own, or fused into a layer.
+
+    On its own it takes a tensor of any shape and layout, and returns one of the same. A real tensor
+    counts as lying on the real axis. A subclass with a `forward` of its own can be given to a layer
+    as well, and then runs after the layer's kernel instead of inside it.
+
+    Example:
+        >>> class Square(ck.nn.Activation):
+        ...     def forward(self, z):
+        ...         return z * z
+        >>> ck.linear(torch.tensor([1 + 1j]), torch.tensor([[2.0]]), activation=Square())
+        tensor([0.+8.j])
+    """
+
+    name = ""
+    #: The axis of the features, for an activation whose parameter has a value for each.
+    dim: int | None = None
+    inplace = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.name in ACTIVATIONS:
+            MODULES.setdefault(cls.name, cls)
+
+    def _unpack(self) -> Unpacked:
+        return self.name, (), None
+
+    def _must_be_called(self) -> bool:
+        """Whether a tool has wrapped the call, as those do that load or compute a parameter."""
+        return "forward" in self.__dict__ or bool(self._forward_pre_hooks and self._parameters)
+
+    def forward(self, z: Tensor) -> Tensor:
+        if self.name not in ACTIVATIONS:
+            raise NotImplementedError(f"{type(self).__name__} must define forward(self, z)")
+        return _alone(z, *self._unpack(), -1 if self.dim is None else self.dim, self.inplace)
+
+
+@torch.fx.wrap
+def _alone(
+    z: Tensor,
+    name: str,
+    constants: tuple[float, ...],
+    parameter: Tensor | None,
+    dim: int,
+    inplace: bool,
+) -> Tensor:
+    if inplace and z.is_complex():
+        kept = z if ACTIVATIONS[name].saves_output else z.clone()
+        return z.copy_(_alone(kept, name, constants, parameter, dim, False))
+    if z.is_nested:
+        return over_jagged(activate_along, (z, None, name, constants, parameter, dim), name, 0)
+    return activate_along(z, None, name, constants, parameter, dim)
+
+
+def fusable(activation: ActivationLike) -> Unpacked | None:
+    """What the ops take for an `activation` argument, or None if it must run after them."""
+    if activation is None:
+        return _IDENTITY
+    if isinstance(activation, str):
+        row = row_of(activation)
+        if row.learnable:
+            raise ValueError(
+                f"activation {activation!r} has a learnable parameter, so it needs a module to "
+                f"hold it: pass ck.nn.{MODULES[activation].__name__}(...)"
+            )
+        return activation, row.defaults, None
+    kind = type(activation)
+    if isinstance(activation, Activation):
+        ours = kind.forward is Activation.forward and activation.name in ACTIVATIONS
+        return activation._unpack() if ours else None
+    if kind in _REAL_ONLY:
+        raise TypeError(
+            f"torch.nn.{kind.__name__} does not take complex tensors; ck.nn.{_REAL_ONLY[kind]} "
+            "applies it to each part"
+        )
+    if not isinstance(activation, Module):
+        raise TypeError(
+            f"activation must be None, a name or a module, but got {kind.__name__}; apply other "
+            "functions to the result"
+        )
+    return fusable(TORCH_NAMES[kind]) if kind in TORCH_NAMES else None
+
+
+def unpack(activation: ActivationLike) -> Unpacked:
+    """As `fusable`, for callers that must know the formula."""
+    unpacked = fusable(activation)
+    if unpacked is None:
+        raise TypeError(
+            "activation must be None, a name, or an activation module of ck.nn with its forward "
+            f"unchanged, but got {type(activation).__name__}"
+        )
+    return unpacked
+
+
+def _to_fuse(activation: ActivationLike) -> Unpacked | None:
+    if isinstance(activation, Activation) and activation._must_be_called():
+        return None
+    return fusable(activation)
+
+
+def _call(activation: Any, z: Tensor, dim: int) -> Tensor:
+    """Call a module on a layer's result, whose features are along `dim`."""
+    if not isinstance(activation, Activation) or type(activation).dim is None:
+        return activation(z)
+    own = cast(int, activation.dim)
+    return activation(z.movedim(dim, own)).movedim(own, dim)
+
+
+def run_fused(
+    op: str, operands: tuple[Any, ...], activation: ActivationLike, *options: Any, dim: int = -1
+) -> Tensor:
+    """Run op(*operands, name, constants, parameter, *options), whose features are along `dim`."""
+    unpacked = _to_fuse(activation)
+    if unpacked is None:
+        return _call(activation, run(op, *operands, *_IDENTITY, *options), dim)
+    return run(op, *operands, *unpacked, *options)
+
+
+def apply_plainly(z: Tensor, activation: ActivationLike | Unpacked, dim: int = -1) -> Tensor:
+    """The activation of a layer's result in plain torch, for the reference path."""
+    if not isinstance(activation, tuple):
+        unpacked = _to_fuse(activation)
+        if unpacked is None:
+            return _call(activation, z, dim)
+        activation = unpacked
+    return activate_along(z, None, *activation, dim)
 
 
 def start_of(activation: Unpacked, is_complex: bool) -> Start:
@@ -24,62 +166,3 @@ def start_of(activation: Unpacked, is_complex: bool) -> Start:
     row = ACTIVATIONS[activation[0]]
     start = row.start if is_complex else row.real_start or row.start
     return start(*coefficients(*activation[1:])) if callable(start) else start
-
-
-def activate(z: Tensor, name: str, constants: Sequence[float], parameter: Tensor | None) -> Tensor:
-    """Apply an activation in plain torch."""
-    return ACTIVATIONS[name].function(z, *coefficients(constants, parameter))
-
-
-def pull_back(
-    grad: Tensor, saved: Tensor, name: str, constants: Sequence[float], parameter: Tensor | None
-) -> tuple[Tensor, Tensor | None]:
-    """The gradient of z in plain torch, and each element's share of the parameter's."""
-    pullback = ACTIVATIONS[name].pullback
-    assert pullback is not None
-    if parameter is None:
-        return pullback(grad, saved, *constants), None
-    return pullback(grad, saved, parameter)
-
-
-def activate_checked(z: Tensor, activation: Unpacked, features: int) -> Tensor:
-    """As `activate`, for a parameter that comes straight from the user."""
-    name, constants, parameter = activation
-    if parameter is not None:
-        check_parameter(parameter, z, features)
-        parameter = parameter.to(z.real.dtype).reshape(parameter.shape if z.dim() else ())
-    return activate(z, name, constants, parameter)
-
-
-class Activation(torch.nn.Module):
-    """A complex activation. Works on its own, and is fused when given to a layer or function."""
-
-    name: str
-
-    def _unpack(self) -> Unpacked:
-        return self.name, (), None
-
-    def forward(self, z: Tensor) -> Tensor:
-        """Apply the activation in plain torch. A real tensor counts as lying on the real axis."""
-        z = z.to(torch.promote_types(z.dtype, torch.complex64))
-        return activate_checked(z, self._unpack(), z.shape[-1] if z.dim() else 1)
-
-
-def unpack(activation: str | Activation | None) -> Unpacked:
-    """Turn the `activation` argument of a public function into what the ops take."""
-    if activation is None:
-        return "identity", (), None
-    if isinstance(activation, str):
-        row = row_of(activation)
-        if row.learnable:
-            raise ValueError(
-                f"activation {activation!r} has a learnable bias, so it needs a module to hold "
-                "it: pass ck.nn.ModReLU(...)"
-            )
-        return activation, row.defaults, None
-    if not isinstance(activation, Activation) or type(activation).forward is not Activation.forward:
-        raise TypeError(
-            "activation must be None, a name, or an activation module of ck.nn with its forward "
-            f"unchanged, but got {type(activation).__name__}; apply other functions to the result"
-        )
-    return activation._unpack()

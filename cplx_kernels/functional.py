@@ -1,20 +1,24 @@
-"""The fused products: pick a back end, then call its op."""
+"""The fused products."""
 
-from torch import Tensor
+import math
+from collections.abc import Callable
+from typing import Any
+
+from torch import Size, Tensor
 
 from cplx_kernels import reference
-from cplx_kernels._backend import ops_for
 from cplx_kernels._checks import check_precision
-from cplx_kernels.activations import Activation, unpack
+from cplx_kernels._routing import register, register_flops, run
+from cplx_kernels.activations import ActivationLike, run_fused
 
-__all__ = ["linear", "matmul", "modewise_linear"]
+__all__ = ["grouped_linear", "linear", "matmul", "modewise_linear"]
 
 
 def linear(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    activation: str | Activation | None = None,
+    activation: ActivationLike = None,
     *,
     precision: str | None = None,
 ) -> Tensor:
@@ -24,55 +28,78 @@ def linear(
         x: (..., in). Either this or the weight may be real, at half the arithmetic.
         weight: (out, in).
         bias: (out,), or None.
-        activation: None, a name such as "relu", or an activation module of `ck.nn`.
+        activation: None, a name such as "relu", or an activation module of `ck.nn`. Any other
+            module runs after the kernel, except `torch.nn.Tanh`, which is fused as well.
         precision: "highest", "high" or "medium". None follows torch: "high" on CUDA where torch's
             settings allow TF32, else "highest".
 
     Returns:
         (..., out): complex, or real where the activation is real-valued.
+
+    Example:
+        >>> x, weight = torch.tensor([1 + 2j, 3 - 1j]), torch.tensor([[2 - 1j, 1j]])
+        >>> ck.linear(x, weight, torch.tensor([-8 + 0j]), "relu")
+        tensor([0.+6.j])
     """
-    check_precision(precision)
-    name, constants, parameter = unpack(activation)
-    ops = ops_for(x, weight, bias, parameter)
-    if ops is None:
-        return reference.linear(x, weight, bias, activation)
-    return ops.linear(x, weight, bias, name, constants, parameter, precision)
+    return run_fused("linear", (x, weight, bias), activation, precision)
 
 
 def matmul(
     a: Tensor,
     b: Tensor,
     bias: Tensor | None = None,
-    activation: str | Activation | None = None,
+    activation: ActivationLike = None,
     *,
     precision: str | None = None,
 ) -> Tensor:
     """Compute activation(a @ b + bias) in one kernel, broadcasting as `torch.matmul` does.
 
-    The bias is (N,) or (..., 1, N). The other arguments are those of `linear`.
+    Args:
+        a: (..., M, K), or (K,). Either this or b may be real.
+        b: (..., K, N), or (K,).
+        bias: (N,), (..., 1, N), or None.
+        activation, precision: as for `linear`.
+
+    Returns:
+        (..., M, N), without the axis that a vector operand lacks.
+
+    Example:
+        >>> a = torch.tensor([[3 + 4j, 1j]])
+        >>> ck.matmul(a, a.mH, activation="real")
+        tensor([[26.]])
     """
-    check_precision(precision)
-    name, constants, parameter = unpack(activation)
-    ops = ops_for(a, b, bias, parameter)
-    if ops is None:
-        return reference.matmul(a, b, bias, activation)
-    return ops.matmul(a, b, bias, name, constants, parameter, precision)
+    return run_fused("matmul", (a, b, bias), activation, precision)
 
 
-def _grouped_linear(
+def grouped_linear(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    activation: str | Activation | None = None,
+    activation: ActivationLike = None,
     *,
     precision: str | None = None,
 ) -> Tensor:
-    check_precision(precision)
-    name, constants, parameter = unpack(activation)
-    ops = ops_for(x, weight, bias, parameter)
-    if ops is None:
-        return reference._grouped_linear(x, weight, bias, activation)
-    return ops.grouped_linear(x, weight, bias, name, constants, parameter, precision)
+    """A block-diagonal `linear`: y[..., g, :] = activation(x[..., g, :] @ weight[g].T + bias[g]).
+
+    Args:
+        x: (..., groups, in). Either this or the weight may be real.
+        weight: (groups, out, in).
+        bias: (groups, out), or None.
+        activation, precision: as for `linear`. The groups share the activation's parameter.
+
+    Returns:
+        (..., groups, out).
+
+    Example:
+        >>> x, weight = torch.tensor([[1.0], [2.0]]), torch.tensor([[[1j]], [[3 + 0j]]])
+        >>> ck.grouped_linear(x, weight)
+        tensor([[0.+1.j],
+                [6.+0.j]])
+    """
+    return run_fused("grouped_linear", (x, weight, bias), activation, precision)
+
+
+_grouped_linear = grouped_linear  # its name in 0.1.0
 
 
 def modewise_linear(x: Tensor, weight: Tensor, *, precision: str | None = None) -> Tensor:
@@ -82,9 +109,39 @@ def modewise_linear(x: Tensor, weight: Tensor, *, precision: str | None = None) 
         x: (batch, in, modes...), with up to four mode axes read where they lie, sliced or not.
         weight: (in, out, modes...), likewise.
         precision: as for `linear`.
+
+    Returns:
+        (batch, out, modes...).
+
+    Example:
+        >>> ck.modewise_linear(torch.tensor([[[1.0, 2.0]]]), torch.tensor([[[1j, 3 + 0j]]]))
+        tensor([[[0.+1.j, 6.+0.j]]])
     """
-    check_precision(precision)
-    ops = ops_for(x, weight, None, None)
-    if ops is None:
-        return reference.modewise_linear(x, weight)
-    return ops.modewise_linear(x, weight, precision)
+    return run("modewise_linear", x, weight, precision)
+
+
+def _plain(definition: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """A function of `reference`, with the arguments of its op."""
+
+    def plain(x: Tensor, weight: Tensor, *rest: Any) -> Tensor:
+        check_precision(rest[-1])
+        return definition(x, weight, rest[0], rest[1:-1]) if rest[1:] else definition(x, weight)
+
+    return plain
+
+
+# As torch counts them: two for each multiply-add, whether it is real or complex.
+def _product_flops(x: Size, w: Size, *_: Any, **__: Any) -> int:
+    return 2 * math.prod(x) * w[-2]
+
+
+def _modewise_flops(a: Size, b: Size, *_: Any, **__: Any) -> int:
+    return 2 * a[0] * math.prod(b)
+
+
+register("linear", _plain(reference.linear), own_axes=1)
+register("grouped_linear", _plain(reference._grouped_linear), own_axes=2)
+register("matmul", _plain(reference.matmul))
+register("modewise_linear", _plain(reference.modewise_linear))
+register_flops("_product", _product_flops)
+register_flops("_modewise", _modewise_flops)

@@ -5,13 +5,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cplx_kernels._checks import broadcasts, check_shapes, common_dtype
-from cplx_kernels.activations import Activation, activate_checked, unpack
+from cplx_kernels._layouts import dense, is_sparse, product
+from cplx_kernels.activations import ActivationLike, apply_plainly
 
 __all__ = ["linear", "matmul", "modewise_linear", "naive_linear"]
-
-
-def _activate(z: Tensor, activation: str | Activation | None) -> Tensor:
-    return activate_checked(z, unpack(activation), z.shape[-1])
 
 
 def _check_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> torch.dtype:
@@ -28,12 +25,17 @@ def linear(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    activation: str | Activation | None = None,
+    activation: ActivationLike = None,
 ) -> Tensor:
     """Torch's own complex product, then the activation."""
     dtype = _check_linear(x, weight, bias)
-    z = F.linear(x.to(dtype), weight.to(dtype), None if bias is None else bias.to(dtype))
-    return _activate(z, activation)
+    bias = None if bias is None else dense(bias).to(dtype)
+    if is_sparse(x) or is_sparse(weight):
+        z = product(x, weight.t(), dtype)
+        z = z if bias is None else dense(z) + bias
+    else:
+        z = F.linear(x.to(dtype), weight.to(dtype), bias)
+    return apply_plainly(z, activation)
 
 
 def _four_products(x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -53,23 +55,25 @@ def naive_linear(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    activation: str | Activation | None = None,
+    activation: ActivationLike = None,
 ) -> Tensor:
     """Four real products, then the activation."""
     dtype = _check_linear(x, weight, bias)
     parts = _four_products(x, weight, None if bias is None else bias.to(dtype))
-    return _activate(torch.complex(*parts), activation)
+    return apply_plainly(torch.complex(*parts), activation)
 
 
 def matmul(
-    a: Tensor, b: Tensor, bias: Tensor | None = None, activation: str | Activation | None = None
+    a: Tensor, b: Tensor, bias: Tensor | None = None, activation: ActivationLike = None
 ) -> Tensor:
     """`torch.matmul`, the bias, then the activation."""
     dtype = common_dtype(a=a, b=b, bias=bias)
     fit = a.dim() >= 1 and b.dim() >= 1 and a.shape[-1] == b.shape[max(b.dim() - 2, 0)]
     fit = fit and broadcasts(a.shape[:-2], b.shape[:-2])
     check_shapes(fit, "they must be (..., M, K) and (..., K, N) and broadcast", a=a, b=b)
-    z = (a if a.dim() > 1 else a[None]).to(dtype) @ (b if b.dim() > 1 else b[:, None]).to(dtype)
+    z = product(
+        a if a.dim() > 1 else dense(a)[None], b if b.dim() > 1 else dense(b)[:, None], dtype
+    )
     if bias is not None:
         fit = 1 <= bias.dim() <= z.dim() and bias.shape[-1] == z.shape[-1]
         fit = fit and (bias.dim() == 1 or bias.shape[-2] == 1)
@@ -77,24 +81,24 @@ def matmul(
             i == 1 or i == j for i, j in zip(bias.shape[::-1], z.shape[::-1], strict=False)
         )
         check_shapes(fit, "bias must be (N,) or (..., 1, N) and broadcast", bias=bias, product=z)
-        z = z + bias
-    y = _activate(z, activation)
+        z = dense(z) + dense(bias)
+    y = apply_plainly(z, activation)
     y = y if a.dim() > 1 else y.squeeze(-2)
     return y if b.dim() > 1 else y.squeeze(-1)
 
 
 def _grouped_linear(
-    x: Tensor, weight: Tensor, bias: Tensor | None, activation: str | Activation | None
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, activation: ActivationLike = None
 ) -> Tensor:
     dtype = common_dtype(x=x, weight=weight, bias=bias)
     fit = x.dim() >= 2 and weight.dim() == 3 and x.shape[-2:] == weight.shape[::2]
     check_shapes(fit, "they must be (..., groups, in) and (groups, out, in)", x=x, weight=weight)
-    z = torch.einsum("...gi,goi->...go", x.to(dtype), weight.to(dtype))
+    z = torch.einsum("...gi,goi->...go", dense(x).to(dtype), dense(weight).to(dtype))
     if bias is not None:
         needed = "they must be (groups, out) and (groups, out, in)"
         check_shapes(bias.shape == weight.shape[:2], needed, bias=bias, weight=weight)
-        z = z + bias
-    return _activate(z, activation)
+        z = dense(z) + dense(bias)
+    return apply_plainly(z, activation)
 
 
 def modewise_linear(x: Tensor, weight: Tensor) -> Tensor:
@@ -103,4 +107,4 @@ def modewise_linear(x: Tensor, weight: Tensor) -> Tensor:
     fit = x.dim() >= 2 and weight.dim() >= 2 and x.shape[1] == weight.shape[0]
     needed = "they must be (batch, in, modes...) and (in, out, modes...)"
     check_shapes(fit and x.shape[2:] == weight.shape[2:], needed, x=x, weight=weight)
-    return torch.einsum("bi...,io...->bo...", x.to(dtype), weight.to(dtype))
+    return torch.einsum("bi...,io...->bo...", dense(x).to(dtype), dense(weight).to(dtype))

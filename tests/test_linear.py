@@ -1,5 +1,7 @@
 """Values and gradients of ck.linear on every back end, against complex128."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 from hypothesis import HealthCheck, given, settings
@@ -47,15 +49,18 @@ def test_odd_sizes(backend, batch, k, n):
 @pytest.mark.parametrize("name", ["real", "gelu", "abs2", "modrelu"])
 @pytest.mark.parametrize("real", [None, "x"])
 def test_shapes_that_span_blocks(hardware, shape, name, real):
-    activation = activation_for(name, shape[2], hardware)
-    if name == "modrelu":
-        # Among this many elements, some would round to the other side of the kink.
-        torch.nn.init.zeros_(activation.bias)
-    check(
-        *operands(*shape, hardware, real=real),
-        activation,
-        limit=4e-6 if name == "modrelu" else 2e-6,
-    )
+    arguments = *operands(*shape, hardware, real=real), activation_for(name, shape[2], hardware)
+    if name != "modrelu":
+        return check(*arguments)
+    # Among this many elements, some round to the other side of the kink. Those get no gradient.
+    with torch.no_grad():
+        z = ck.reference.linear(*map(widen, arguments[:3]))
+        clear = (z.abs() + widen(arguments[3].bias)).abs() > 1e-5
+
+    def masked(linear):
+        return lambda x, *rest: linear(x, *rest) * clear.to(x.device)
+
+    assert_matches(masked(ck.linear), masked(ck.reference.linear), *arguments, limit=4e-6)
 
 
 @pytest.mark.parametrize("leading", [(), (2, 3), (2, 1, 3)])
@@ -115,6 +120,22 @@ def test_same_bits_on_every_call_and_thread_count(hardware):
         torch.set_num_threads(threads)
     for other in results[1:]:
         assert all(map(torch.equal, results[0], other))
+
+
+def test_calls_from_several_threads(hardware):
+    def step(case):
+        arguments, grad = case
+        y = ck.linear(*arguments)
+        return [y, *torch.autograd.grad(y, arguments[:3], grad)]
+
+    cases = []
+    for m, k, n in [(150, 200, 90), (2, 700, 300), (300, 40, 500), (64, 900, 17)]:
+        arguments = *operands(m, k, n, hardware), activation_for("modrelu", n, hardware)
+        cases.append((arguments, randn(m, n, device=hardware)))
+    alone = [step(case) for case in cases]
+    with ThreadPoolExecutor(4) as pool:
+        for found, right in zip(pool.map(step, cases * 10), alone * 10, strict=True):
+            assert all(map(torch.equal, found, right))
 
 
 def _laid_out(tensor, layout):

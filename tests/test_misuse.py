@@ -53,18 +53,14 @@ def test_tensors_that_do_not_fit(backend, function, arguments, message):
         function(*arguments)
 
 
-class Doubled(ck.nn.CReLU):
-    def forward(self, z):
-        return 2 * super().forward(z)
-
-
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
         (lambda: ck.linear(X, W, B, "ReLU"), ValueError, "unknown activation 'ReLU'; choose from"),
         (lambda: ck.linear(X, W, B, "modrelu"), ValueError, r"pass ck\.nn\.ModReLU"),
-        (lambda: ck.linear(X, W, B, torch.nn.Tanh()), TypeError, "module of ck.nn .* got Tanh"),
-        (lambda: ck.linear(X, W, B, Doubled()), TypeError, "forward unchanged, but got Doubled"),
+        (lambda: ck.linear(X, W, B, torch.nn.ReLU()), TypeError, r"ck\.nn\.CReLU applies it"),
+        (lambda: ck.linear(X, W, B, torch.sin), TypeError, "a name or a module, but got builtin"),
+        (lambda: ck.linear(X, W, B, ck.nn.Activation()), NotImplementedError, "define forward"),
         (lambda: ck.linear(X, W, precision="low"), ValueError, "unknown precision 'low'; choose"),
         (lambda: ck.linear(X.tolist(), W), TypeError, "x must be a tensor, but got list"),
         (lambda: ck.linear(X, None), TypeError, "weight must be a tensor, but got NoneType"),
@@ -73,6 +69,10 @@ class Doubled(ck.nn.CReLU):
         (lambda: ck.nn.Linear(2, 2, precision="x"), ValueError, "unknown precision 'x'"),
         (lambda: ck.nn.Linear(2, 2, dtype=torch.float32), ValueError, "but got torch.float32"),
         (lambda: ck.nn.Softshrink(-1), ValueError, "lambd must not be negative"),
+        (lambda: ck.nn.GELU("tanh"), ValueError, "approximate must be 'none'"),
+        (lambda: ck.nn.LeakyReLU(torch.nn.Parameter(B.real[0])), TypeError, "not be trained"),
+        (lambda: ck.nn.ModReLU(4, dim=2)(X), RuntimeError, r"axis 2, but .* shape \[4, 5\]"),
+        (lambda: ck.nn.ModReLU(5, dim=0)(X), RuntimeError, r"\[1\] or \[4\], for axis 0"),
         (lambda: ck.nn.Gabor(float("nan")), ValueError, "omega must be finite"),
     ],
 )

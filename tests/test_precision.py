@@ -1,9 +1,12 @@
 """The accuracy that each precision promises."""
 
+from pathlib import Path
+
 import pytest
 import torch
 
 import cplx_kernels as ck
+from cplx_kernels import _backend
 from tests.oracle import LIMITS, assert_close, randn, widen
 
 
@@ -26,6 +29,18 @@ def squeezed(tensor, factor, turn=1):
 def test_limits_at_the_greatest_depth(kernel, precision, rows):
     x, weight = randn(rows, 4096, device=kernel), randn(32, 4096, device=kernel)
     assert_close(ck.linear(x, weight, precision=precision), exact(x, weight), LIMITS[precision])
+
+
+@pytest.mark.skipif(
+    "avx512_bf16" not in Path("/proc/cpuinfo").read_text(),
+    reason="the bfloat16 kernel goes unrun: this processor has no AVX512_BF16",
+)
+def test_the_bfloat16_kernel_runs_and_keeps_its_limit():
+    x, weight = randn(300, 401), randn(290, 401)
+    with _backend.forced("cpu-avx512"):
+        y = ck.linear(x, weight, precision="medium")
+    assert_close(y, exact(x, weight), LIMITS["medium"])
+    assert (y - exact(x, weight)).norm() > 1e-4 * y.norm()  # which float32 would not reach
 
 
 @pytest.mark.parametrize("precision", LIMITS)

@@ -1,26 +1,8 @@
 """Complex layers and activations."""
 
 from cplx_kernels.activations import Activation
-from cplx_kernels.nn.activations import (
-    GELU,
-    Abs,
-    Abs2,
-    Cardioid,
-    CReLU,
-    Gabor,
-    Gaussian,
-    Identity,
-    LeakyReLU,
-    Lorentzian,
-    ModReLU,
-    OddRational,
-    Real,
-    Softshrink,
-    SplitSigmoid,
-    SplitTanh,
-    Tanh,
-    ZReLU,
-)
+from cplx_kernels.nn import activations
+from cplx_kernels.nn.activations import *  # noqa: F403
 from cplx_kernels.nn.attention import MultiheadAttention
 from cplx_kernels.nn.batchnorm import BatchNorm1d, BatchNorm2d, BatchNorm3d
 from cplx_kernels.nn.channel_dropout import Dropout1d, Dropout2d, Dropout3d
@@ -42,9 +24,6 @@ from cplx_kernels.nn.pooling import (
 )
 
 __all__ = [
-    "GELU",
-    "Abs",
-    "Abs2",
     "Activation",
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
@@ -55,34 +34,20 @@ __all__ = [
     "BatchNorm1d",
     "BatchNorm2d",
     "BatchNorm3d",
-    "CReLU",
-    "Cardioid",
     "Dropout",
     "Dropout1d",
     "Dropout2d",
     "Dropout3d",
-    "Gabor",
-    "Gaussian",
     "GroupNorm",
     "GroupedLinear",
-    "Identity",
     "LayerNorm",
-    "LeakyReLU",
     "Linear",
-    "Lorentzian",
     "MSELoss",
     "MaxPool1d",
     "MaxPool2d",
     "MaxPool3d",
-    "ModReLU",
     "MultiheadAttention",
-    "OddRational",
     "RMSNorm",
-    "Real",
-    "Softshrink",
-    "SplitSigmoid",
-    "SplitTanh",
-    "Tanh",
     "Upsample",
-    "ZReLU",
 ]
+__all__ += activations.__all__  # type: ignore[attr-defined]

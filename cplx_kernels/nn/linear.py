@@ -7,16 +7,16 @@ from torch import Tensor
 
 from cplx_kernels import functional
 from cplx_kernels._checks import check_precision
-from cplx_kernels.activations import Activation
+from cplx_kernels.activations import ActivationLike
+from cplx_kernels.nn._base import HoldsActivation
 from cplx_kernels.nn.activations import as_module
 
 
-class _FusedLayer(torch.nn.Module):
+class _FusedLayer(HoldsActivation):
     """What both layers hold: a weight (..., out, in), a bias (..., out) and an activation."""
 
     weight: torch.nn.Parameter
     bias: torch.nn.Parameter | None
-    activation: Activation | None
 
     def __init__(
         self,
@@ -24,7 +24,7 @@ class _FusedLayer(torch.nn.Module):
         bias: bool,
         device: torch.device | str | None,
         dtype: torch.dtype | None,
-        activation: str | Activation | None,
+        activation: ActivationLike,
         precision: str | None,
     ) -> None:
         super().__init__()
@@ -62,7 +62,19 @@ class Linear(_FusedLayer):
     Has the arguments, `state_dict` and seeded initial values of a complex `torch.nn.Linear`, and
     `dtype=None` means complex64. It is no subclass of that, so that a tool which rewrites
     `torch.nn.Linear` layers cannot drop the activation. The activation's module only describes the
-    function: it is not called, so hooks on it do not run.
+    function: it is not called, so put hooks on the layer.
+
+    Args:
+        in_features, out_features, bias, device, dtype: as for `torch.nn.Linear`.
+        activation, precision: as for `ck.linear`. A name makes a new module with its defaults.
+
+    Shape:
+        (..., in_features), complex or real, to (..., out_features).
+
+    Example:
+        >>> layer = ck.nn.Linear(20, 30, activation="relu")
+        >>> layer(torch.randn(128, 20, dtype=torch.complex64)).shape
+        torch.Size([128, 30])
     """
 
     def __init__(
@@ -73,7 +85,7 @@ class Linear(_FusedLayer):
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
         *,
-        activation: str | Activation | None = None,
+        activation: ActivationLike = None,
         precision: str | None = None,
     ) -> None:
         super().__init__((out_features, in_features), bias, device, dtype, activation, precision)
@@ -87,7 +99,14 @@ class Linear(_FusedLayer):
 class GroupedLinear(_FusedLayer):
     """A block-diagonal `Linear`: (..., groups, in_features) -> (..., groups, out_features).
 
-    The weight is (groups, out_features, in_features) and the bias (groups, out_features).
+    The weight is (groups, out_features, in_features) and the bias (groups, out_features). Each
+    group g computes activation(x[..., g, :] @ weight[g].T + bias[g]). The arguments after `groups`
+    are those of `Linear`.
+
+    Example:
+        >>> layer = ck.nn.GroupedLinear(4, 20, 30, activation="tanh")
+        >>> layer(torch.randn(128, 4, 20, dtype=torch.complex64)).shape
+        torch.Size([128, 4, 30])
     """
 
     def __init__(
@@ -99,7 +118,7 @@ class GroupedLinear(_FusedLayer):
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
         *,
-        activation: str | Activation | None = None,
+        activation: ActivationLike = None,
         precision: str | None = None,
     ) -> None:
         shape = (groups, out_features, in_features)
@@ -107,7 +126,7 @@ class GroupedLinear(_FusedLayer):
         self.groups = groups
 
     def forward(self, input: Tensor) -> Tensor:
-        return functional._grouped_linear(
+        return functional.grouped_linear(
             input, self.weight, self.bias, self.activation, precision=self.precision
         )
 

@@ -9,6 +9,13 @@ class MSELoss(torch.nn.Module):
 
     Either argument may be real. Their shapes must be equal: broadcasting (n, 1) against (n,) would
     silently train on the wrong loss.
+
+    Args:
+        reduction: "mean" or "sum" for a scalar, or "none" for a tensor of the input's shape.
+
+    Example:
+        >>> ck.nn.MSELoss()(torch.tensor([4 + 4j, 1j]), torch.tensor([1.0, 0.0]))
+        tensor(13.)
     """
 
     def __init__(self, *, reduction: str = "mean") -> None:
@@ -18,17 +25,22 @@ class MSELoss(torch.nn.Module):
         self.reduction = reduction
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        if input.shape != target.shape:
-            raise ValueError(
-                f"input and target must have one shape, got {tuple(input.shape)} "
-                f"and {tuple(target.shape)}"
-            )
-        error = input - target
-        # Not abs() ** 2, which takes a root and has no second derivative at 0.
-        squares = (error * error.conj()).real
-        if self.reduction == "none":
-            return squares.contiguous()
-        return squares.mean() if self.reduction == "mean" else squares.sum()
+        return _mse_loss(input, target, self.reduction)
 
     def extra_repr(self) -> str:
         return f"reduction={self.reduction!r}"
+
+
+@torch.fx.wrap
+def _mse_loss(input: Tensor, target: Tensor, reduction: str) -> Tensor:
+    if input.shape != target.shape:
+        raise ValueError(
+            f"input and target must have one shape, got {tuple(input.shape)} "
+            f"and {tuple(target.shape)}"
+        )
+    error = input - target
+    # Not abs() ** 2, which takes a root and has no second derivative at 0.
+    squares = (error * error.conj()).real
+    if reduction == "none":
+        return squares.contiguous()
+    return squares.mean() if reduction == "mean" else squares.sum()

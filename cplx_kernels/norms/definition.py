@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 from torch._prims_common import suggest_memory_format
 
-from cplx_kernels.activations import Unpacked, activate_checked
+from cplx_kernels.activations import Unpacked, apply_plainly
 
 #: A determinant below this share of the diagonal's product is rounding noise.
 DETERMINANT_FLOOR = 2.0**-50
@@ -94,7 +94,7 @@ def normalize(
         a, b, c, d = weight.flatten(1).unbind(1)
         re, im = a * re + b * im, c * re + d * im
     z = torch.complex(re, im) if bias is None else torch.complex(re, im) + bias
-    y = activate_checked(z, activation, x.shape[1])
+    y = apply_plainly(z, activation)
     if suggest_memory_format(x) == torch.contiguous_format:
         return y.movedim(-1, 1).contiguous(), moments
     return y.contiguous().movedim(-1, 1), moments

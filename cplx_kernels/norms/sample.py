@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from cplx_kernels._checks import check_parameter
-from cplx_kernels.activations import Activation, unpack
+from cplx_kernels.activations import Activation, row_of, unpack
 from cplx_kernels.norms import arguments
 from cplx_kernels.norms.batch import checked_affine
 from cplx_kernels.norms.dispatch import normalize
@@ -74,7 +74,7 @@ def _normalize_rows(
         weight = None if weight is None else weight.flatten(0, -3)
         bias = None if bias is None else bias.flatten()
         if parameter is not None:
-            check_parameter(parameter, x, shape[-1])
+            check_parameter(parameter, row_of(name).per_feature == 2, x, -1)
             parameter = parameter.expand(shape).flatten()
     rows = x.reshape(math.prod(x.shape[: -len(shape)]), math.prod(shape))
     y, _ = normalize(rows, None, weight, bias, 1, kind, eps, (name, constants, parameter))

@@ -33,3 +33,13 @@ def test_an_expanded_input_gets_a_whole_mask():
 def test_a_bad_probability_is_refused(p):
     with pytest.raises(ValueError, match="between 0 and 1"):
         Dropout(p)
+
+
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.float32])
+def test_in_place_draws_the_same_mask(dtype):
+    x = torch.randn(50, dtype=dtype)
+    torch.manual_seed(1)
+    right = Dropout(0.3)(x)
+    torch.manual_seed(1)
+    assert Dropout(0.3, inplace=True)(x) is x
+    assert torch.equal(x, right)

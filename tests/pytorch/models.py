@@ -5,8 +5,10 @@ import sys
 from pathlib import Path
 
 import torch
+from torch.utils._pytree import tree_flatten
 
 import cplx_kernels as ck
+from tests.oracle import LIMITS, assert_close
 
 
 class Everything(torch.nn.Module):
@@ -48,7 +50,18 @@ def results(function, model, x):
 
 
 def assert_same(found, right):
-    torch.testing.assert_close(found, right, rtol=1e-4, atol=1e-5)
+    """Each of two runs may be off by the contract's limit, so they may differ by twice that."""
+    (ours, structure), (theirs, expected) = (tree_flatten(_as_lists(t)) for t in (found, right))
+    assert structure == expected
+    for a, b in zip(ours, theirs, strict=True):
+        assert (a.dtype, a.device) == (b.dtype, b.device)
+        assert_close(a, b, 2 * LIMITS["highest"])
+
+
+def _as_lists(tree):
+    if isinstance(tree, dict):
+        return {key: _as_lists(tree[key]) for key in sorted(tree)}
+    return [_as_lists(each) for each in tree] if isinstance(tree, list | tuple) else tree
 
 
 def run_python(*arguments):

@@ -1,15 +1,18 @@
 """Run by torchrun: trains on this rank's half of a batch, and saves what it finds."""
 
+import itertools
 import sys
 
 import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
-from torch.distributed.tensor import DTensor
+from torch.distributed.tensor import DTensor, Replicate, Shard
 from torch.nn.parallel import DistributedDataParallel
 
 import cplx_kernels as ck
+from cplx_kernels.activations import ACTIVATIONS
+from tests.oracle import activation_for, assert_matches, operands, randn
 from tests.pytorch.models import batch, seeded_model
 
 
@@ -46,10 +49,47 @@ def sharded(model):
     return model
 
 
+#: The placements of x, the weight and the bias.
+SPLITS = {
+    "columns": (Replicate(), Shard(0), Shard(0)),
+    "rows": (Shard(1), Shard(1), Replicate()),
+    "samples": (Shard(0), Replicate(), Replicate()),
+}
+
+
+def check_dtensors():
+    """Each product and activation on DTensors, against the whole tensors in complex128."""
+    mesh = init_device_mesh("cpu", (2,))
+
+    def split(function, placements):
+        def run(*arguments):
+            spread = [
+                DTensor.from_local(t, mesh).redistribute(mesh, [p])
+                for t, p in zip(arguments, placements, strict=False)
+            ]
+            return function(*spread, *arguments[len(placements) :]).full_tensor()
+
+        return run
+
+    torch.manual_seed(0)
+    for placements, name in itertools.product(SPLITS.values(), ACTIVATIONS):
+        arguments = *operands(6, 8, 10), activation_for(name, 10)
+        assert_matches(split(ck.linear, placements), ck.reference.linear, *arguments, limit=3e-6)
+    a, b = randn(4, 6, 2).requires_grad_(), randn(6, 2, 2).requires_grad_()
+    for ours, theirs, arguments, placements in [
+        (ck.matmul, torch.matmul, (a, b[0]), (Shard(2), Shard(0))),
+        (ck.grouped_linear, ck.reference._grouped_linear, (a, b), (Shard(1), Shard(0))),
+        (ck.modewise_linear, ck.reference.modewise_linear, (a, b), (Replicate(), Shard(1))),
+        (ck.nn.Cardioid(), ck.nn.Cardioid(), (a,), (Shard(1),)),
+    ]:
+        assert_matches(split(ours, placements), theirs, *arguments)
+
+
 if __name__ == "__main__":
     dist.init_process_group("gloo")
     x = batch(8).chunk(2)[dist.get_rank()]
     wrappers = {"ddp": DistributedDataParallel, "fsdp2": sharded}
     found = {name: train(wrap(seeded_model()), x) for name, wrap in wrappers.items()}
     torch.save(found, f"{sys.argv[1]}/rank{dist.get_rank()}.pt")
+    check_dtensors()
     dist.destroy_process_group()

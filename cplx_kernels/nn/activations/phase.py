@@ -1,0 +1,27 @@
+"""Activations that pass or damp z according to its phase."""
+
+from cplx_kernels.activations import Activation
+
+__all__ = ["Cardioid", "ZReLU"]
+
+
+class ZReLU(Activation):
+    """z where both of its parts are positive, else 0, elementwise.
+
+    Example:
+        >>> ck.nn.ZReLU()(torch.tensor([1 + 2j, 1 - 2j]))
+        tensor([1.+2.j, 0.+0.j])
+    """
+
+    name = "zrelu"
+
+
+class Cardioid(Activation):
+    """z (1 + cos arg z) / 2, elementwise. On the real axis it is ReLU.
+
+    Example:
+        >>> ck.nn.Cardioid()(torch.tensor([3 + 4j]))
+        tensor([2.4000+3.2000j])
+    """
+
+    name = "cardioid"
