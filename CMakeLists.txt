@@ -11,29 +11,54 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # Contraction is off so that only the fused multiply-adds in the source are fused.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-undefined-var-template>)
 # Nothing reads errno or traps, and without them conditions compile to selects.
 add_compile_options(-fno-math-errno -fno-trapping-math)
 if(CPLX_SANITIZE)
-  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_compile_options(-Og -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
 else()
   add_compile_options(-O3)
 endif()
 
-add_library(cplx_cpu SHARED
-  csrc/cpu/double.cpp csrc/cpu/driver.cpp csrc/cpu/elementwise.cpp csrc/cpu/machine.cpp)
+# A folder's kernels.cpp is compiled for each instruction set and each width of number. All other
+# sources are compiled once, and run on any processor.
+file(GLOB kernels CONFIGURE_DEPENDS csrc/cpu/*/kernels.cpp)
+file(GLOB portable CONFIGURE_DEPENDS csrc/cpu/*/*.cpp)
+list(REMOVE_ITEM portable ${kernels})
+add_library(cplx_cpu SHARED ${portable})
 set_target_properties(cplx_cpu PROPERTIES SUFFIX ".so")
 
+# Adds the set of csrc/cpu/simd/<name>.h. It is used on x86 processors that have all features in
+# NEEDS, or always if there are none. The features in MAY_USE are behind checks of their own.
+set(set_count 0)
 function(add_instruction_set name)
-  add_library(kernels_${name} OBJECT csrc/cpu/kernels.cpp)
-  target_compile_definitions(kernels_${name} PRIVATE CPLX_ISA=${name})
-  target_compile_options(kernels_${name} PRIVATE ${ARGN})
-  target_link_libraries(cplx_cpu PRIVATE kernels_${name})
+  cmake_parse_arguments(PARSE_ARGV 1 set "" "" "NEEDS;MAY_USE")
+  set(supported true)
+  foreach(feature IN LISTS set_NEEDS)
+    string(APPEND supported " && __builtin_cpu_supports(\"${feature}\")")
+  endforeach()
+  set(flags ${set_NEEDS} ${set_MAY_USE})
+  list(TRANSFORM flags PREPEND -m)
+  set(reals float double)
+  set(widths 4 8)
+  foreach(real bytes IN ZIP_LISTS reals widths)
+    set(unit ${name}_${real})
+    add_library(${unit} OBJECT ${kernels})
+    target_compile_definitions(${unit} PRIVATE CPLX_UNIT=${unit}
+      CPLX_REAL=${real} CPLX_REAL_BYTES=${bytes} CPLX_SET=${set_count} CPLX_SET_HEADER="${name}.h")
+    target_compile_options(${unit} PRIVATE ${flags})
+    target_link_libraries(cplx_cpu PRIVATE ${unit})
+  endforeach()
+  math(EXPR set_count "${set_count} + 1")
+  set(set_count ${set_count} PARENT_SCOPE)
+  set(sets "${sets}{\"${name}\", ${supported}}," PARENT_SCOPE)
 endfunction()
 
+# From the slowest to the fastest.
 add_instruction_set(generic)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_instruction_set(avx2 -mavx2 -mfma)
-  # The bfloat16 instructions are reached only behind a check of their own.
-  add_instruction_set(avx512 -mfma -mavx512f -mavx512dq -mavx512bw -mavx512vl -mavx512bf16)
+  add_instruction_set(avx2 NEEDS avx2 fma)
+  add_instruction_set(avx512 NEEDS fma avx512f avx512dq avx512bw avx512vl MAY_USE avx512bf16)
 endif()
+target_compile_definitions(cplx_cpu PRIVATE CPLX_SET_COUNT=${set_count} "CPLX_SETS=${sets}")

@@ -2,14 +2,14 @@ PYTHON ?= python3
 VENV ?= .venv
 OUT ?= results
 BIN := $(VENV)/bin
-CXX_SOURCES := $(wildcard csrc/*/*.h csrc/*/*.cpp bench/*.cpp)
+CXX_SOURCES := $(shell find csrc bench tests -name '*.h' -o -name '*.cpp')
 
 .PHONY: demo test lint sanitize bench gpu
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed: pyproject.toml setup.py CMakeLists.txt $(wildcard csrc/cpu/*) | $(BIN)/python
+$(VENV)/.installed: pyproject.toml setup.py CMakeLists.txt $(filter csrc/cpu/%,$(CXX_SOURCES)) | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
 	$(BIN)/python -c "import cplx_kernels"
 	touch $@

@@ -37,8 +37,10 @@ class BuildPackages(build_py):
             sources = Path(self.build_lib, "cplx_kernels", "csrc")
             shutil.rmtree(sources, ignore_errors=True)
             shutil.copytree(ROOT / "csrc" / "ops", sources / "ops")
-            (sources / "cpu").mkdir()
-            shutil.copy(ROOT / "csrc" / "cpu" / "api.h", sources / "cpu")
+            for header in (ROOT / "csrc").rglob("api.h"):
+                target = sources / header.relative_to(ROOT / "csrc")
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(header, target)
 
 
 class WheelForAnyPython(bdist_wheel):

@@ -1,7 +1,7 @@
 """Starts the back ends, and says or sets which one is in use."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from types import ModuleType
 
@@ -9,13 +9,12 @@ import torch
 from torch import Tensor
 
 from cplx_kernels import _binding, _triton
-from cplx_kernels._checks import check_tensors
+from cplx_kernels._checks import COMPLEX_OF, check_tensors
 from cplx_kernels._pointwise import activate, pull_back
+from cplx_kernels._table import ACTIVATIONS
 
-INSTRUCTION_SETS = ("avx512", "avx2", "generic")
 
-
-def _setting(variable: str, choices: tuple[str, ...]) -> str | None:
+def _setting(variable: str, choices: Sequence[str]) -> str | None:
     value = os.environ.get(variable) or None
     if value is not None and value not in choices:
         raise ValueError(f"{variable} is {value!r}, but must be one of {', '.join(choices)}")
@@ -23,7 +22,6 @@ def _setting(variable: str, choices: tuple[str, ...]) -> str | None:
 
 
 def _start() -> ModuleType | None:
-    instruction_set = _setting("CPLX_KERNELS_CPU_ISA", INSTRUCTION_SETS)
     if REQUESTED == "reference":
         return None
     try:
@@ -33,10 +31,13 @@ def _start() -> ModuleType | None:
         return None
     module.connect(_triton.launch, activate, pull_back)
     module.send_cpu_to_triton(REQUESTED == "triton" and os.environ.get("TRITON_INTERPRET") == "1")
-    if instruction_set and not module.use_instruction_set(instruction_set):
-        raise ValueError(
-            f"CPLX_KERNELS_CPU_ISA is {instruction_set!r}, but this processor's best instruction "
-            f"set is {module.instruction_set()!r}"
+    if instruction_set := _setting("CPLX_KERNELS_CPU_ISA", module.instruction_sets()):
+        module.use_instruction_set(instruction_set)
+    for name, row in ACTIVATIONS.items():
+        saves = "nothing" if row.pullback is None else "output" if row.saves_output else "input"
+        coefficients = len(row.defaults) or row.per_feature
+        module.define_activation(
+            name, saves, row.real_valued, coefficients, not row.learnable, row.per_feature > 0
         )
     return module
 
@@ -51,13 +52,14 @@ def backend_for(tensor: Tensor) -> str:
 
     Returns:
         "triton", "cpu-avx512", "cpu-avx2" or "cpu-generic"; or "reference" where the product is
-        torch's own, as it is for complex128.
+        torch's own, as it is for complex128 on a GPU.
     """
     check_tensors(tensor=tensor)
-    if binding is None or tensor.dtype not in (torch.complex64, torch.float32):
+    if binding is None or tensor.dtype not in COMPLEX_OF:
         return "reference"
     wants_triton = tensor.is_cuda or (tensor.is_cpu and binding.triton_takes_cpu())
-    if wants_triton and _triton.launchers_for(tensor.device):
+    single = COMPLEX_OF[tensor.dtype] == torch.complex64
+    if single and wants_triton and _triton.launchers_for(tensor.device):
         return "triton"
     return f"cpu-{binding.instruction_set()}" if tensor.is_cpu else "reference"
 
@@ -84,9 +86,4 @@ def forced(name: str) -> Iterator[None]:
 
 def cpu_backends() -> list[str]:
     """The SIMD back ends that this machine can run, fastest first."""
-    found = []
-    for name in (f"cpu-{instruction_set}" for instruction_set in INSTRUCTION_SETS):
-        with forced(name):
-            if backend_for(torch.empty(0, dtype=torch.complex64, device="cpu")) == name:
-                found.append(name)
-    return found
+    return [f"cpu-{name}" for name in binding.instruction_sets()] if binding else []

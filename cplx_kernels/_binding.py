@@ -15,6 +15,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
 
@@ -25,6 +26,8 @@ _KERNELS = _PACKAGE / "libcplx_cpu.so"
 # A wheel has the sources inside the package; a checkout has them beside it.
 _CSRC = _PACKAGE / "csrc" if (_PACKAGE / "csrc").is_dir() else _PACKAGE.parent / "csrc"
 _MODULE = "cplx_kernels_binding"
+#: Compilers that run at once. Each takes about 2 GB of memory.
+_MOST_UNITS = 2
 
 
 class BindingError(RuntimeError):
@@ -33,14 +36,14 @@ class BindingError(RuntimeError):
 
 def _flags() -> list[str]:
     abi = f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"
-    return ["-std=c++20", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-DNDEBUG", abi]
+    return ["-std=c++20", "-O1", "-fPIC", "-fvisibility=hidden", "-DNDEBUG", abi]
 
 
 def digest() -> str:
     """Names what the binding depends on: its sources, torch's build and Python's ABI."""
     versions = [torch.__version__, torch.version.git_version, sysconfig.get_config_var("SOABI")]
     hasher = hashlib.sha256(repr([*versions, *_flags()]).encode())
-    for source in [_CSRC / "cpu" / "api.h", *sorted((_CSRC / "ops").glob("*.[ch]*"))]:
+    for source in sorted([*_CSRC.rglob("api.h"), *(_CSRC / "ops").glob("*.[ch]*")]):
         hasher.update(source.read_bytes())
     return hasher.hexdigest()[:16]
 
@@ -51,6 +54,20 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "cplx-kernels"
 
 
+def _run_compiler(arguments: list[str], source: str = "") -> None:
+    compiler = shlex.split(os.environ.get("CXX") or "c++")
+    command = [*compiler, *arguments]
+    remedy = "Install a C++20 compiler (GCC 11 or Clang 14, or newer), or point CXX at one"
+    try:
+        result = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
+    except OSError as error:
+        raise BindingError(f"{compiler[0]} cannot be run ({error.strerror}). {remedy}") from error
+    if result.returncode:
+        lines = result.stderr.splitlines() or [f"exit status {result.returncode}"]
+        cause = next((line for line in lines if "error" in line), lines[-1])
+        raise BindingError(f"{compiler[0]} failed: {cause}. {remedy}")
+
+
 def _compile(target: Path) -> None:
     torch_root = Path(torch.__file__).parent
     python_headers = Path(sysconfig.get_path("include"))
@@ -58,23 +75,23 @@ def _compile(target: Path) -> None:
         raise BindingError(
             f"{python_headers} has no Python.h. Install Python's headers (python3-dev on Debian)"
         )
-    compiler = shlex.split(os.environ.get("CXX") or "c++")
-    command = [*compiler, *_flags(), "-x", "c++", "-", "-o", str(target)]
-    command += ["-isystem", str(torch_root / "include"), "-isystem", str(python_headers)]
-    command += [f"-L{torch_root / 'lib'}", "-lc10", "-ltorch_cpu", "-ltorch_python"]
-    command += [f"-L{_PACKAGE}", "-lcplx_cpu"]
-    # One translation unit, since nearly all of the time goes into parsing torch's headers.
-    unit = "".join(f'#include "{path.name}"\n' for path in sorted((_CSRC / "ops").glob("*.cpp")))
-    command += [f"-I{_CSRC / 'ops'}"]
-    remedy = "Install a C++20 compiler (GCC 11 or Clang 14, or newer), or point CXX at one"
-    try:
-        result = subprocess.run(command, input=unit, capture_output=True, text=True, check=False)
-    except OSError as error:
-        raise BindingError(f"{compiler[0]} cannot be run ({error.strerror}). {remedy}") from error
-    if result.returncode:
-        lines = result.stderr.splitlines() or [f"exit status {result.returncode}"]
-        cause = next((line for line in lines if "error" in line), lines[-1])
-        raise BindingError(f"{compiler[0]} failed: {cause}. {remedy}")
+    flags = [*_flags(), "-isystem", str(torch_root / "include"), "-isystem", str(python_headers)]
+    # Half of the time goes into parsing torch's headers, which every translation unit repeats. So
+    # there are only as many units as run at once, and each includes several op families.
+    sources = sorted((_CSRC / "ops").glob("*.cpp"), key=lambda path: path.stat().st_size)
+    units = min(_MOST_UNITS, len(os.sched_getaffinity(0)))
+
+    def compile_unit(unit: int) -> str:
+        result = str(target.with_name(f"{unit}.o"))
+        text = "".join(f'#include "{path.name}"\n' for path in sources[unit::units])
+        _run_compiler([*flags, f"-I{_CSRC / 'ops'}", "-c", "-x", "c++", "-", "-o", result], text)
+        return result
+
+    with ThreadPoolExecutor(units) as pool:
+        objects = list(pool.map(compile_unit, range(units)))
+    libraries = [f"-L{torch_root / 'lib'}", "-lc10", "-ltorch_cpu", "-ltorch_python"]
+    libraries += [f"-L{_PACKAGE}", "-lcplx_cpu"]
+    _run_compiler(["-shared", *objects, "-o", str(target), *libraries])
 
 
 def _build(library: Path) -> None:

@@ -130,6 +130,8 @@ def _all_plain(arguments: tuple[Any, ...]) -> bool:
 def _explained(error: Exception, op: str, arguments: tuple[Any, ...]) -> Exception:
     """What the plain op says of arguments like these, if they do not fit; else the same error."""
     shapes = [torch.empty_like(a, device="meta") if isinstance(a, Tensor) else a for a in arguments]
+    if len({a.device for a in arguments if isinstance(a, Tensor)}) > 1:
+        shapes = list(arguments)  # The checks refuse these before anything is computed.
     try:
         with contextlib.suppress(NotImplementedError):
             _OPS[op].plain(*shapes)

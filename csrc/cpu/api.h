@@ -1,5 +1,5 @@
-// The interface of the CPU kernel library. It knows nothing of torch: operands are strided views
-// of floats, and threads are lent by the caller.
+// What the interfaces of all op families share; each family has an api.h of its own. The library
+// knows nothing of torch: operands are strided views of reals, and threads are lent by the caller.
 #pragma once
 
 #include <cstdint>
@@ -7,27 +7,6 @@
 #define CPLX_EXPORT __attribute__((visibility("default")))
 
 namespace cplx {
-
-enum class Activation {
-  kIdentity,
-  kTanh,
-  kRelu,
-  kAbs2,
-  kAbs,
-  kReal,
-  kLeakyRelu,
-  kGelu,
-  kSplitTanh,
-  kSplitSigmoid,
-  kSoftshrink,
-  kModRelu,
-  kZRelu,
-  kCardioid,
-  kGabor,
-  kGaussian,
-  kLorentzian,
-  kOddRational,
-};
 
 enum class Precision { kHighest, kHigh, kMedium };
 
@@ -40,52 +19,28 @@ struct ViewOf {
   bool complex = true;
   bool conjugate = false;
 };
-using View = ViewOf<float>;
 
-// z = x w^T + bias and y = activation(z), in every group.
-struct Product {
-  int64_t groups, m, n, k;
-  View x, w;             // m x k and n x k
-  View bias, parameter;  // optional; m x n with a row stride of 0
-  View y, z;             // m x n; z is optional
-  Activation activation = Activation::kIdentity;
-  float constants[2] = {};
-  Precision precision = Precision::kHighest;
-};
+// The number of the formula with this name, or -1 if there is none.
+CPLX_EXPORT int find_formula(const char* name);
+constexpr int kIdentity = 0;
 
-// y = activation(z), after a complex128 product, which is the caller's. y may be z itself.
-struct ActivationForward {
-  int64_t groups, m, n;
-  ViewOf<double> z, parameter, y;
-  Activation activation;
-  double constants[2];
-};
-
-// dz = the activation's pullback of grad, and the column sums that bias and parameter need.
+// An activation has up to two coefficients. They are its constants, unless it has a parameter,
+// which holds the first in its real part and the second in its imaginary part.
 template <typename Real>
-struct ActivationBackward {
-  int64_t groups, m, n;
-  ViewOf<Real> grad, saved, parameter, dz;
-  Real* dbias;       // optional; groups x n, complex
-  Real* dparameter;  // optional; groups x n, real
-  Activation activation;
-  Real constants[2];
+struct ActivationOf {
+  int formula = kIdentity;
+  Real constants[2] = {};
+  ViewOf<Real> parameter;
 };
 
-constexpr int kModeAxes = 4;
-
-// A matrix whose every element is an array of modes.
-struct ModeView {
-  View matrix;
-  int64_t mode_strides[kModeAxes];
-};
-
-// out[p, q, mode] = sum over r of a[p, r, mode] b[r, q, mode]. The output's modes are dense.
-struct Modewise {
-  int64_t p, q, r;
-  int64_t mode_sizes[kModeAxes];  // innermost last, padded in front with ones
-  ModeView a, b;
-  View out;
+// What becomes of an op's sums: z = sums + bias, and y = activation(z). The bias and the parameter
+// are views of y's shape, with a stride of 0 along each axis that they repeat over.
+template <typename Real>
+struct EpilogueOf {
+  ViewOf<Real> bias;  // optional
+  ActivationOf<Real> activation;
+  ViewOf<Real> y;  // a real one takes the real part
+  ViewOf<Real> z;  // optional
 };
 
 // `run` calls work(0, 1, context) ... work(count - 1, count, context), each on a thread of its
@@ -95,13 +50,9 @@ struct Threads {
   void (*run)(int count, void (*work)(int64_t, int64_t, void*), void* context);
 };
 
-CPLX_EXPORT void run(const Product& product, Threads threads);
-CPLX_EXPORT void run(const ActivationForward& forward, Threads threads);
-CPLX_EXPORT void run(const ActivationBackward<float>& backward, Threads threads);
-CPLX_EXPORT void run(const ActivationBackward<double>& backward, Threads threads);
-CPLX_EXPORT void run(const Modewise& modewise, Threads threads);
-
-// The instruction set in use: "avx512", "avx2" or "generic". It starts as the best there is.
+// The instruction sets that this processor can run, from rank 0, the fastest, until null.
+CPLX_EXPORT const char* supported_instruction_set(int rank);
+// The one in use. It starts as the fastest.
 CPLX_EXPORT const char* instruction_set();
 // Returns false, and changes nothing, if this processor or build has no set of that name.
 CPLX_EXPORT bool use_instruction_set(const char* name);

@@ -1,8 +1,13 @@
-// Argument checks. cplx_kernels/_checks.py says the same on the reference path.
+// The checks that keep the kernels within their operands, however an op is called. Users of the
+// Python functions do not see these messages: a failed call is repeated on the reference path,
+// whose checks speak of the user's own arguments.
 #pragma once
 
-#include "ops.h"
-#include "options.h"
+#include <ATen/Context.h>
+#include <ATen/ops/zeros.h>
+
+#include "../cpu/api.h"
+#include "op.h"
 
 namespace cplx {
 
@@ -35,11 +40,10 @@ inline void check_alike(Named first, Named other) {
               ", but they must be on the same device");
 }
 
-// Checks the types and devices of two operands and a bias, and returns the complex type.
-inline at::ScalarType common_dtype(Named first, Named second, const OptionalTensor& bias = {}) {
+// Checks the types and devices of two operands, and returns the complex type.
+inline at::ScalarType common_dtype(Named first, Named second) {
   check_alike(first, first);
   check_alike(first, second);
-  if (is_given(bias)) check_alike(first, {"bias", *bias});
   TORCH_CHECK(first.tensor.is_complex() || second.tensor.is_complex(), first.name, " and ",
               second.name, " are both real (", torch_name(first.tensor.scalar_type()),
               "), but at least one must be complex");
@@ -51,29 +55,47 @@ inline void check_shapes(bool fit, const char* needed, Named first, Named second
               " has shape ", second.tensor.sym_sizes(), ", but ", needed);
 }
 
-inline const ActivationInfo& check_activation(std::string_view name, Constants constants,
-                                              const OptionalTensor& parameter) {
-  const ActivationInfo& info = find_activation(name);
-  TORCH_CHECK_VALUE(constants.size() == info.constants, "activation '", name, "' takes ",
-                    info.constants, " constants, but got ", constants.size());
-  TORCH_CHECK_VALUE(
-      is_given(parameter) == info.learnable, "activation '", name,
-      info.learnable ? "' needs a parameter, but got none" : "' takes no parameter, but got one");
-  return info;
+// Checks a tensor that may be absent, and whose dtype and shape follow from the operands.
+inline void check_exactly(Named operand, Named other, Sizes shape, at::ScalarType dtype) {
+  if (!other.tensor.defined()) return;
+  check_alike(operand, other);
+  TORCH_CHECK(other.tensor.scalar_type() == dtype, other.name, " is ",
+              torch_name(other.tensor.scalar_type()), ", but must be ", torch_name(dtype));
+  TORCH_CHECK(other.tensor.sym_sizes() == shape, other.name, " has shape ",
+              other.tensor.sym_sizes(), ", but must have shape ", shape);
 }
 
-// Checks modReLU's bias as a user gives it.
-inline void check_parameter(const Tensor& parameter, const Tensor& x, const c10::SymInt& features) {
-  TORCH_CHECK(parameter.is_floating_point(), "the activation's bias is ",
-              torch_name(parameter.scalar_type()),
-              ", but must be real; ck.cast changes a model's dtype and keeps it so");
-  TORCH_CHECK(parameter.device() == x.device(), "the input is on ", x.device(),
-              " and the activation's bias is on ", parameter.device(),
-              ", but they must be on the same device");
-  TORCH_CHECK(
-      parameter.dim() == 1 && (parameter.sym_size(0) == 1 || parameter.sym_size(0) == features),
-      "the activation's bias has shape ", parameter.sym_sizes(), ", but must have shape [1] or [",
-      features, "]");
+inline Precision find_precision(std::string_view name) {
+  if (name == "highest") return Precision::kHighest;
+  if (name == "high") return Precision::kHigh;
+  TORCH_CHECK_VALUE(name == "medium", "unknown precision '", name,
+                    "'; choose from highest, high, medium");
+  return Precision::kMedium;
+}
+
+// With no precision given, TF32 is allowed where torch's settings for that kind of op allow it.
+inline std::string_view resolve_precision(OptionalName precision, const Tensor& x,
+                                          at::Float32Op op = at::Float32Op::MATMUL) {
+  if (precision) return *precision;
+  const bool tf32 = x.is_cuda() && at::globalContext().float32Precision(
+                                       at::Float32Backend::CUDA, op) == at::Float32Precision::TF32;
+  return tf32 ? "high" : "highest";
+}
+
+// The tensor as a back end may read it: every element lies in its memory, just as it is. The
+// dispatcher sees to lazy bits as a rule, but not below a Python dispatch mode or subclass.
+inline Tensor readable(Named named) {
+  const Tensor& tensor = named.tensor;
+  if (!tensor.defined() || tensor.numel() == 0) return tensor;
+  if (tensor._is_zerotensor()) return at::zeros(tensor.sizes(), tensor.options());
+  if (tensor.has_storage()) {
+    int64_t last = tensor.storage_offset();
+    for (int64_t i = 0; i < tensor.dim(); ++i) last += (tensor.size(i) - 1) * tensor.stride(i);
+    const size_t needed = (last + 1) * tensor.itemsize(), found = tensor.storage().nbytes();
+    TORCH_CHECK(found >= needed, named.name, " has shape ", tensor.sizes(), " and needs ", needed,
+                " bytes, but its storage has been resized to ", found);
+  }
+  return tensor.resolve_conj().resolve_neg();
 }
 
 }  // namespace cplx

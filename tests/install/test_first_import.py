@@ -146,6 +146,6 @@ def test_an_upgrade_of_torch_or_of_the_sources_asks_for_a_new_build(tmp_path, mo
     digests = {_binding.digest()}
     monkeypatch.setattr("torch.version.git_version", "another commit")
     digests.add(_binding.digest())
-    with (tmp_path / "csrc" / "ops" / "autograd.cpp").open("a") as source:
+    with (tmp_path / "csrc" / "ops" / "product.cpp").open("a") as source:
         source.write("\n")
     assert len(digests | {_binding.digest()}) == 3

@@ -1,0 +1,79 @@
+// The end of every op: bias, activation and the store, while the values are still in L1.
+//
+// Values wait in a small array, the stage, for one call of the activation's loop. So a formula is
+// compiled once, however many ops end in it.
+#pragma once
+
+#include "../simd/access.h"
+
+namespace cplx::CPLX_UNIT {
+
+using Activation = ActivationOf<Real>;
+using Epilogue = EpilogueOf<Real>;
+
+// Vectors in a stage.
+constexpr int kStage = 24;
+
+// The coefficients of a stage's vectors: one for each, or with a step of 0 the same for all.
+struct Coefficients {
+  const Complex* first;
+  int step;
+  const Complex& operator[](int i) const { return first[i * step]; }
+};
+
+CPLX_INLINE Complex constants_of(const Activation& activation) {
+  return {splat(activation.constants[0]), splat(activation.constants[1])};
+}
+
+// Replaces `count` vectors of z by the activation's values.
+void activate(int formula, Complex* values, int count, Coefficients coefficients);
+
+// Replaces `count` vectors of the output's gradient by those of z. Adds the coefficients' gradients
+// to `dcoefficients`, vector by vector, unless that is null.
+void pull_back(int formula, Complex* grads, const Complex* saved, int count,
+               Coefficients coefficients, Complex* dcoefficients);
+
+// Ends a tile of at most kStage rows. sums(row, col) gives the vector that starts there. The bias
+// and the parameter are read from the tile's first row.
+template <typename Sums>
+CPLX_INLINE void finish_from(const Epilogue& e, const Block& tile, Sums sums) {
+  const auto at_tile = [&](const View& v) { return offset(v, tile.group, tile.row, tile.col); };
+  const View bias = at_tile(e.bias), parameter = at_tile(e.activation.parameter);
+  const View y = at_tile(e.y), z = at_tile(e.z);
+  const int rows = tile.rows, cols = tile.cols, width = kStage / rows * kLanes;
+  // What is the same in all columns is read once.
+  const bool shifts = bias.data && bias.col_stride, varies = parameter.data && parameter.col_stride;
+  Complex shift = bias.data && !shifts ? read(bias, 0, 0, kLanes) : Complex{};
+  Complex stage[kStage], coefficients[kStage];
+  coefficients[0] =
+      parameter.data && !varies ? read(parameter, 0, 0, kLanes) : constants_of(e.activation);
+
+  for (int first = 0; first < cols; first += width) {
+    const int last = at_most(cols, first + width);
+    int count = 0;
+    for (int col = first; col < last; col += kLanes, count += rows) {
+      if (shifts) shift = read(bias, 0, col, cols - col);
+      if (varies) {
+        const Complex of_column = read(parameter, 0, col, cols - col);
+        for (int row = 0; row < rows; ++row) coefficients[count + row] = of_column;
+      }
+      for (int row = 0; row < rows; ++row) stage[count + row] = sums(row, col) + shift;
+    }
+    const auto write_stage = [&](const View& out) {
+      const Complex* value = stage;
+      for (int col = first; col < last; col += kLanes) {
+        for (int row = 0; row < rows; ++row) write(out, row, col, cols - col, *value++);
+      }
+    };
+    if (z.data) write_stage(z);
+    if (e.activation.formula != kIdentity) {
+      activate(e.activation.formula, stage, count, {coefficients, varies});
+    }
+    write_stage(y);
+  }
+}
+
+// The same for sums that lie in memory row after row, `pitch` vectors apart.
+void finish(const Epilogue& e, const Block& tile, const Complex* sums, int pitch);
+
+}  // namespace cplx::CPLX_UNIT

@@ -1,0 +1,92 @@
+// The one set of loops of a packed product, for one task. A task packs all that it reads, so
+// threads share nothing and never wait for each other. Three parameters say what is multiplied:
+//
+//   Rows     The operand whose values the microkernel broadcasts. load(row, height, k, depth) packs
+//            a strip, lines(...) of the same arguments are those that it will read, and tile(row)
+//            gives a RowTile of the strip.
+//   Columns  The operand that runs along the lanes. load(k, depth) packs a block of depth, and
+//            panel(i) gives its i-th kTileCols columns: their Range, whether they allow
+//            three_products, and a walk(plane) along the depth.
+//   Sink     take(row, col, rows, cols, sums) gets each finished tile, and lines(...) are those
+//            that it will write.
+//
+// matrices.h has Rows and Columns that come from strided matrices.
+#pragma once
+
+#include "microkernel.h"
+#include "range.h"
+
+namespace cplx::CPLX_UNIT {
+
+// Below this depth or height, the third plane and its check cost more than they save.
+constexpr int kThreeProductsFrom = 16;
+
+struct RowTile {
+  const Real* planes;  // in InputLayout
+  const Range& range;
+};
+
+// Sums over the blocks of depth so far, in the order that the tiles are visited. Those of a long
+// product are carried from `low` to `high` every kCarryEvery blocks.
+template <int kTiles>
+struct PartialSums {
+  ComplexTile low[kTiles], high[kTiles];
+};
+constexpr int kCarryEvery = 24;
+
+inline Lines lines_of(ComplexTile& tile) {
+  return Lines({reinterpret_cast<Real*>(&tile), 0, 0, 2}, 1, kTileRows * kTileCols);
+}
+
+template <typename Step, typename Rows, typename Columns, int kTiles, typename Sink>
+void multiply_block(Rows& rows, Columns& columns, int64_t total_depth, Terms terms,
+                    PartialSums<kTiles>& partial, const Sink& sink) {
+  const int height = rows.count(), width = columns.count();
+  const int64_t block_depth = even_piece(total_depth, kBlockDepth, 16);
+
+  for (int64_t k = 0, done = 1; k == 0 || k < total_depth; k += block_depth, ++done) {
+    const int depth = at_most(block_depth, total_depth - k), steps = ceil_div(depth, Step::kDepth);
+    const int next_depth = at_most(block_depth, total_depth - k - depth);
+    const bool has_high = done > kCarryEvery;
+    const bool carries = next_depth ? done % kCarryEvery == 0 : has_high;
+    columns.load(k, depth);
+
+    int index = 0;
+    for (int strip = 0; strip < height; strip += kStripRows) {
+      const int end = at_most(height, strip + kStripRows), next = end < height ? end : 0;
+      rows.load(strip, end - strip, k, depth);
+      // While this strip is multiplied, the next one is fetched.
+      Ahead ahead{{},
+                  rows.lines(next, at_most(kStripRows, height - next), next ? k : k + depth,
+                             next ? depth : next_depth)};
+
+      for (int row = strip; row < end; row += kTileRows) {
+        const RowTile tile = rows.tile(row - strip);
+        for (int col = 0; col < width; col += kTileCols, ++index) {
+          const auto panel = columns.panel(col / kTileCols);
+          const int m = at_most(kTileRows, end - row), n = at_most(kTileCols, width - col);
+          const int vectors = n > kLanes ? 2 : 1;
+          ComplexTile &low = partial.low[index], &high = partial.high[index], total;
+          ComplexTile& sums = next_depth ? low : total;
+          ahead.tile = k || next_depth ? lines_of(low) : sink.lines(row, col, m, n);
+          {
+            const Scales scales(tile.range, panel.range);
+            const bool in_three = panel.three_products && !tile.range.huge && !panel.range.huge;
+            complex_product<Step>(tile.planes, panel, m, vectors, steps, terms, in_three, scales,
+                                  ahead, k ? &low : nullptr, sums);
+          }
+          for (int i = 0; carries && i < m * vectors; ++i) {
+            Complex &carried = high[i / vectors][i % vectors],
+                    &sum = sums[i / vectors][i % vectors];
+            if (!has_high) carried = Complex{};
+            carry(carried, sum);
+            if (!next_depth) sum = carried;
+          }
+          if (!next_depth) sink.take(row, col, m, n, total);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace cplx::CPLX_UNIT
