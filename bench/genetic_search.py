@@ -20,9 +20,10 @@ from scipy.optimize import linear_sum_assignment
 from scipy.stats import ttest_1samp
 
 import cplx_kernels as ck
+from cplx_kernels._traits import Symmetry
 from cplx_mlp.canonical._forms import sort_keys, standard_turns
 from cplx_mlp.canonical._matching import fit
-from cplx_mlp.canonical._symmetry import Symmetry, symmetry_of
+from cplx_mlp.canonical._symmetry import symmetry_of
 
 INPUTS, UNITS, SAMPLES, POPULATION = 2, 4, 64, 64
 #: The mean squared error to reach, as a share of the variance of the teacher's output.

@@ -2,7 +2,8 @@
 
 Equation numbers are Mönning and Manandhar's. Their depth `k` is even and counts the weight
 matrices between the first and the last, so a model has k + 1 layers of hidden units. Sizes are
-matched on weights alone, as in the paper. On complex data the real twin reads 2 n_in inputs.
+matched on weights alone, as in the paper. On complex data the real twin reads 2 n_in inputs, and
+for complex targets it gives 2 n_out outputs.
 """
 
 import itertools
@@ -14,35 +15,62 @@ __all__ = ["budget_sizes", "matched_sizes", "real_parameters"]
 
 
 def matched_sizes(
-    n_in: int, n_out: int, k: int, width: int, *, complex: bool = True, complex_input: bool = False
+    n_in: int,
+    n_out: int,
+    k: int,
+    width: int,
+    *,
+    complex: bool = True,
+    complex_input: bool = False,
+    complex_output: bool = False,
 ) -> list[int]:
     """Sizes at a fixed width: `width` throughout if real (Eq. 15), alternating if complex (Eq. 16).
 
     On real data the complex widths are width/2, width, ..., width/2, and every layer matches its
     twin exactly. On complex data the twin's first layer is twice as large, so the complex model
     starts at `width`. With k + 1 layers it cannot then alternate and also end at width/2: its last
-    hidden layer takes the width that brings the totals closest.
+    hidden layer takes the width that brings the totals closest. So it does with complex targets.
+
+    >>> matched_sizes(784, 10, k=2, width=64)
+    [784, 32, 64, 32, 10]
     """
     _check(n_in, n_out, k)
     if width < 2 or width % 2:
         raise ValueError(f"width is {width}; it must be even and at least 2, to be halved")
-    real = [2 * n_in if complex_input else n_in, *[width] * (k + 1), n_out]
+    real = [
+        2 * n_in if complex_input else n_in,
+        *[width] * (k + 1),
+        2 * n_out if complex_output else n_out,
+    ]
     if not complex:
         return real
-    if not complex_input:
+    if not complex_input and not complex_output:
         return [n_in, *(width if i % 2 else width // 2 for i in range(k + 1)), n_out]
-    front = [n_in, *(width // 2 if i % 2 else width for i in range(k))]
+    front = [n_in, *(width if i % 2 != complex_input else width // 2 for i in range(k))]
     left = weight_count(real) / 2 - weight_count(front)
     return [*front, round(left / (front[-1] + n_out)), n_out]
 
 
 def budget_sizes(
-    n_in: int, n_out: int, k: int, budget: int, *, complex: bool = True, complex_input: bool = False
+    n_in: int,
+    n_out: int,
+    k: int,
+    budget: int,
+    *,
+    complex: bool = True,
+    complex_input: bool = False,
+    complex_output: bool = False,
 ) -> list[int]:
-    """Sizes of one width that spend `budget` real parameters, to the nearest unit (Eq. 17, 18)."""
+    """Sizes of one width that spend `budget` real parameters, to the nearest unit (Eq. 17, 18).
+
+    >>> budget_sizes(784, 10, k=2, budget=500_000)
+    [784, 207, 207, 207, 10]
+    """
     _check(n_in, n_out, k)
     if complex_input and not complex:
         n_in *= 2
+    if complex_output and not complex:
+        n_out *= 2
     weights = max(budget, 0) / (2 if complex else 1)
     ends = n_in + n_out
     # The positive root of k m^2 + ends m = weights, in a form that also holds at k = 0.

@@ -1,6 +1,7 @@
 """The weights that a run goes back to: at its end, and after an epoch that diverges."""
 
 import copy
+import math
 import statistics
 from collections.abc import Sequence
 
@@ -8,11 +9,11 @@ from cplx_mlp.model import MLP
 
 
 class Checkpoint:
-    """Holds the initial weights, as epoch 0, until an epoch is kept."""
+    """Holds the initial weights, as epoch 0, until an epoch is kept. A higher score is better."""
 
     def __init__(self, model: MLP) -> None:
         self.epoch = 0
-        self.score = -1.0
+        self.score = -math.inf
         self._model = model
         self._weights = copy.deepcopy(model.state_dict())
         self._first_loss: float | None = None

@@ -1,54 +1,112 @@
-"""Files are written whole or not at all."""
+"""Files are written whole or not at all, and text in them stays text."""
 
-import csv
-import io
 import json
 import os
 import re
+import shutil
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from cplx_mlp.terminal import printable
+
 PathLike = str | os.PathLike[str]
+#: A file's content, at once or piece by piece.
+Content = bytes | str | Iterable[str]
 
 
-def write_whole(path: PathLike, content: bytes | str) -> None:
+def real_path(path: PathLike) -> Path:
+    """Where a write would land: through links, and through "new/.." before "new" is made."""
+    return Path(os.path.realpath(path))
+
+
+def is_stream(path: Path) -> bool:
+    """Whether this is a pipe or a terminal, which is written to and never replaced."""
+    return path.is_fifo() or path.is_char_device()
+
+
+def write_whole(path: PathLike, content: Content, *, overwrite: bool = True) -> None:
     """Write beside `path` and rename, so that a reader or a crash sees the old file or the new."""
-    path = Path(path)
-    if path.is_dir():
-        raise IsADirectoryError(f"{path} is a folder; a file name is needed")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    write_together({Path(path): content}, overwrite=overwrite)
+
+
+def write_together(files: Mapping[Path, Content], *, overwrite: bool = True) -> None:
+    """Write all of the files or, after an error, none. Links and permissions are kept."""
+    with ExitStack() as clean_up, ExitStack() as undo:
+        staged = {}
+        for path, content in files.items():
+            if real_path(path).is_dir():
+                raise IsADirectoryError(f"{path} is a folder; a file name is needed")
+            if not is_stream(path):
+                with _naming(path):
+                    staged[path] = _stage(real_path(path), content, clean_up)
+        for path in files.keys() - staged.keys():
+            with _naming(path), path.open("wb") as stream:
+                stream.writelines(_pieces(files[path]))
+        for path, partial in staged.items():
+            target = real_path(path)
+            with _naming(path):
+                if not (overwrite and target.exists()):
+                    # Of two writers that must not overwrite, only one can create the file.
+                    target.touch(exist_ok=overwrite)
+                    undo.callback(target.unlink)
+                elif len(staged) > 1:
+                    old = target.rename(_scratch(target, clean_up))
+                    undo.callback(old.replace, target)
+                partial.replace(target)
+        undo.pop_all()
+
+
+def _stage(target: Path, content: Content, clean_up: ExitStack) -> Path:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = _scratch(target, clean_up)
+    with partial.open("xb") as file:
+        if target.exists():
+            shutil.copymode(target, partial)
+        file.writelines(_pieces(content))
+        file.flush()
+        os.fsync(file.fileno())
+    return partial
+
+
+def _scratch(beside: Path, clean_up: ExitStack) -> Path:
+    path = beside.with_name(f".{uuid.uuid4().hex}.partial")
+    clean_up.callback(path.unlink, missing_ok=True)
+    return path
+
+
+def _pieces(content: Content) -> Iterator[bytes]:
+    for piece in [content] if isinstance(content, bytes | str) else content:
+        yield piece.encode() if isinstance(piece, str) else piece
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """Errors name the user's file, and not a scratch one."""
     try:
-        with partial.open("xb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        yield
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        partial.unlink(missing_ok=True)
 
 
-def write_json(path: PathLike, value: Any) -> None:
-    """Write strict JSON, which has no NaN."""
-    write_whole(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
+def json_text(value: Any) -> str:
+    """Strict JSON, which has no NaN."""
+    return json.dumps(value, indent=2, allow_nan=False) + "\n"
 
 
 def csv_text(rows: Iterable[Iterable[object]]) -> str:
-    """CSV in which text stays text: what a spreadsheet would run gets a leading apostrophe."""
-    lines = []
-    for row in rows:
-        line = io.StringIO()
-        # Python 3.11 quotes only the line breaks that are in its terminator, so both go in.
-        csv.writer(line, lineterminator="\r\n").writerow(map(_inert, row))
-        lines.append(line.getvalue().removesuffix("\r\n") + "\n")
-    return "".join(lines)
+    """CSV in which text stays text, in a terminal and in a spreadsheet."""
+    return "".join(",".join(map(_cell, row)) + "\n" for row in rows)
 
 
-def _inert(value: object) -> object:
-    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
-        return value if re.fullmatch(r"[+-]\d*\.?\d*", value) else "'" + value
-    return value
+def _cell(value: object) -> str:
+    if not isinstance(value, str):
+        return "" if value is None else str(value)
+    text = printable(value)
+    formula = text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
+    if formula and not re.fullmatch(r"[+-]\d*\.?\d*", text):
+        text = "'" + text
+    # The csv module would leave ";" and tabs bare, and some spreadsheets split there.
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[,;"\t\r\n]', text) else text

@@ -3,23 +3,25 @@
 import copy
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 import torch
 from torch import Tensor
 
 import cplx_kernels as ck
-from cplx_kernels.activations import Activation
-from cplx_kernels.nn.activations import as_module
+from cplx_kernels._traits import as_module, unpack
+from cplx_kernels.nn import Activation
 from cplx_mlp import storage
 from cplx_mlp.encoding import Encoding
-from cplx_mlp.files import PathLike
+from cplx_mlp.files import PathLike, write_whole
 from cplx_mlp.twin import RealLinear
 
 
 class MLP(torch.nn.Module):
-    """A multi-layer perceptron.
+    """A multi-layer perceptron: x -> activation(x @ weight.T + bias), layer after layer.
+
+    It maps (..., sizes[0]) to (..., sizes[-1]).
 
     Args:
         sizes: input, hidden..., output.
@@ -30,8 +32,12 @@ class MLP(torch.nn.Module):
 
     Attributes:
         layers: the linear layers, each with its `.activation`.
-        encoding: the input scaling and label names of a trained classifier, else None. It is
-            saved with the model. `forward` does not apply it.
+        encoding: the input scaling and the labels or target scaling of a trained model, else None.
+            It is saved with the model. `forward` does not apply it.
+
+    Example:
+        >>> MLP([4, 8, 3], "relu", output="abs2")(torch.rand(5, 4)).shape
+        torch.Size([5, 3])
     """
 
     def __init__(
@@ -60,6 +66,35 @@ class MLP(torch.nn.Module):
         )
         self.encoding: Encoding | None = None
 
+    @classmethod
+    def from_layers(cls, layers: Iterable[storage.Layer], encoding: Encoding | None = None) -> Self:
+        """A model of these very layers, which are not copied. Nothing random is drawn.
+
+        Args:
+            layers: `ck.nn.Linear` layers, or those of a real twin. Each has its own activation,
+                and reads as many values as the one before it gives.
+            encoding: becomes the model's `encoding`.
+
+        Example:
+            >>> first, last = ck.nn.Linear(4, 8, activation="tanh"), ck.nn.Linear(8, 2)
+            >>> MLP.from_layers([first, last]).sizes
+            [4, 8, 2]
+        """
+        layers = list(layers)
+        if not layers:
+            raise ValueError("there are no layers")
+        if not any(all(isinstance(one, k) for one in layers) for k in (ck.nn.Linear, RealLinear)):
+            kinds = sorted({f"{type(one).__module__}.{type(one).__name__}" for one in layers})
+            raise TypeError(f"layers must all be ck.nn.Linear, or all a twin's, but got {kinds}")
+        for i, (before, layer) in enumerate(itertools.pairwise(layers), 1):
+            if before.out_features != layer.in_features:
+                raise ValueError(f"layer {i} does not read as many values as layer {i - 1} gives")
+        model = cls.__new__(cls)
+        torch.nn.Module.__init__(model)
+        model.layers = torch.nn.ModuleList(layers)
+        model.encoding = encoding
+        return model
+
     @property
     def sizes(self) -> list[int]:
         shapes = [layer.weight.shape for layer in self._linears]
@@ -77,16 +112,28 @@ class MLP(torch.nn.Module):
 
     def save(self, path: PathLike) -> None:
         """Write a safetensors file, whole or not at all."""
-        storage.write(path, self._linears, self.encoding)
+        write_whole(path, self._bytes())
+
+    def _check_encoding(self) -> None:
+        if self.encoding is not None:
+            self.encoding.check_sizes(self.sizes, self._linears[0].weight.dtype)
+
+    def _bytes(self) -> bytes:
+        self._check_encoding()  # Now, while the model is at hand: `load` would refuse the file.
+        return storage.serialise(self._linears, self.encoding)
 
     @classmethod
     def load(cls, path: PathLike, *, device: torch.device | str | None = "cpu") -> Self:
         """Open what `save` wrote, in this or any earlier release. No code in the file is run."""
-        layers, encoding = storage.read(path)
-        model = cls([1, 1], device="meta")
-        model.layers = torch.nn.ModuleList(layers).to(device)
-        model.encoding = encoding
-        return model
+        metadata, tensors = storage.read(path)
+        try:
+            model = cls.from_layers(*storage.restore(metadata, tensors))
+            model._check_encoding()
+        except KeyError as error:
+            raise ValueError(f"{path} is damaged: it lacks {error}") from error
+        except (ValueError, TypeError, RuntimeError) as error:
+            raise ValueError(f"{path} is damaged: {error}") from error
+        return model.to(device)
 
 
 def _own(
@@ -95,11 +142,13 @@ def _own(
     """A layer's copy of the activation, with parameters on its device and at its precision."""
     if module is None:
         return None
-    for parameter in module.parameters():
-        if parameter.numel() not in (1, width):
-            raise ValueError(
-                f"the activation {module.name!r} has {parameter.numel()} features, but a layer has "
-                f"{width} units; it needs 1 feature, or as many as each layer that takes it"
-            )
-    device = torch.get_default_device() if device is None else device
-    return copy.deepcopy(module).to(device, dtype.to_real())
+    name, _, parameter = unpack(module)
+    if parameter is not None and parameter.numel() not in (1, width):
+        raise ValueError(
+            f"the activation {name!r} has {parameter.numel()} features, but a layer has "
+            f"{width} units; it needs 1 feature, or as many as each layer that takes it"
+        )
+    module = copy.deepcopy(module).to(torch.get_default_device() if device is None else device)
+    if any(each.is_complex() for each in module.parameters()):
+        return ck.cast(module, torch.promote_types(dtype, torch.complex64))
+    return module.to(dtype.to_real())

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import cplx_kernels as ck
-from cplx_kernels.activations import unpack
+from cplx_kernels._traits import unpack
 from cplx_mlp.model import MLP
 
 RecipeName = Literal["stable", "paper"]

@@ -1,4 +1,4 @@
-"""Train one classifier."""
+"""Train one model."""
 
 import math
 import os
@@ -11,12 +11,13 @@ from typing import Any
 import torch
 
 import cplx_kernels as ck
-from cplx_mlp import capacity, heads
+from cplx_mlp import capacity, scores
 from cplx_mlp.checkpoint import Checkpoint
 from cplx_mlp.data import Dataset, Split
 from cplx_mlp.diagnostic import WeightMeans, weight_means
 from cplx_mlp.model import MLP
 from cplx_mlp.recipes import RECIPES
+from cplx_mlp.scores import accuracy
 from cplx_mlp.step import NonFinite, step
 
 FORMAT_VERSION = 1
@@ -32,7 +33,7 @@ class Settings:
     hidden: tuple[int, ...]
     activation: str = "relu"
     real: bool = False
-    head: heads.Head = "softmax"
+    head: str = "softmax"
     recipe: str = "stable"
     epochs: int = 10
     batch_size: int = 128
@@ -42,26 +43,35 @@ class Settings:
 
 @dataclass
 class Run:
-    """A finished run. One that went non-finite has a `failure`, and no accuracies."""
+    """A finished run. One that went non-finite has a `failure`, and no scores."""
 
     settings: Settings
     model: MLP
     failure: str | None = None
-    validation_accuracy: float | None = None
-    test_accuracy: float | None = None
+    validation_score: float | None = None
+    test_score: float | None = None
     kept_epoch: int | None = None
     seconds: float = 0.0
     losses: list[float] = field(default_factory=list)
-    validation_accuracies: list[float] = field(default_factory=list)
+    validation_scores: list[float] = field(default_factory=list)
     #: Before training, then after each epoch.
     weights: list[WeightMeans] = field(default_factory=list)
 
+    @property
+    def metric(self) -> scores.Metric:
+        return scores.NMSE if self.settings.head == "linear" else scores.ACCURACY
+
+    @property
+    def test_accuracy(self) -> float | None:
+        return self.test_score if self.metric is scores.ACCURACY else None
+
     def metrics(self) -> dict[str, Any]:
         weight = self.model._linears[0].weight
+        by_epoch = "accuracies" if self.metric is scores.ACCURACY else "nmses_db"
         return {
             "format_version": FORMAT_VERSION,
-            "test_accuracy": self.test_accuracy,
-            "validation_accuracy": self.validation_accuracy,
+            f"test_{self.metric.key}": self.test_score,
+            f"validation_{self.metric.key}": self.validation_score,
             "failure": self.failure,
             "real_parameters": capacity.real_parameters(self.model),
             "sizes": self.model.sizes,
@@ -70,7 +80,7 @@ class Run:
             "seconds": round(self.seconds, 2),
             "settings": asdict(self.settings),
             "losses": self.losses,
-            "validation_accuracies": self.validation_accuracies,
+            f"validation_{by_epoch}": self.validation_scores,
             "weights": self.weights,
         }
 
@@ -84,7 +94,7 @@ def checked_sizes(
     data: Dataset, hidden: Sequence[int], real: bool, device: torch.device
 ) -> list[int]:
     """The model's sizes, unless training it cannot fit in the device's memory."""
-    sizes = [data.features * (2 if real and data.is_complex else 1), *hidden, data.classes]
+    sizes = [data.encoding.width(_dtype(real)), *hidden, data.outputs(_dtype(real))]
     needed = _COPIES_OF_THE_WEIGHTS * capacity.weight_count(sizes) * (4 if real else 8)
     memory = (
         torch.cuda.get_device_properties(device).total_memory
@@ -109,14 +119,17 @@ def train(
     started = time.perf_counter()
     recipe = RECIPES[settings.recipe]
     sizes = checked_sizes(data, settings.hidden, settings.real, torch.device(device))
-    dtype = torch.float32 if settings.real else torch.complex64
+    dtype, targets = _dtype(settings.real), data.encoding.targets
+    output = "abs2" if targets is None else None if targets.shift.is_complex() else "real"
+    settings = replace(settings, head="linear") if targets else settings
     training, validation, test = data.scaled(dtype, torch.device(device))
     # Drawn on the CPU, so that a seed means the same start and order on every device.
     order = torch.Generator().manual_seed(settings.seed)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(settings.seed)
-        output = None if settings.real else "abs2"
-        model = MLP(sizes, settings.activation, output=output, dtype=dtype)
+        model = MLP(
+            sizes, settings.activation, output=None if settings.real else output, dtype=dtype
+        )
         sample = torch.randperm(len(training.y))[:_CALIBRATION_SAMPLES]
         groups = recipe.start(model, training.x[sample].cpu())
     model.to(device)
@@ -126,6 +139,12 @@ def train(
 
     run = Run(settings, model, weights=[weight_means(model)])
     checkpoint = Checkpoint(model)
+
+    def score_on(scaled: Split, raw: Split) -> float:
+        if targets is None:
+            return accuracy(model, scaled)
+        return scores.nmse_db(scores.predictions(model, scaled.x), raw.y)
+
     batches = math.ceil(len(training.y) / settings.batch_size)
     steps = settings.epochs * batches
     try:
@@ -144,7 +163,8 @@ def train(
                 raise NonFinite("the weights")
             run.weights.append(means)
             run.losses.append(statistics.fmean(losses))
-            run.validation_accuracies.append(score := accuracy(model, validation))
+            run.validation_scores.append(score_on(validation, data.validation))
+            score = run.metric.sign * run.validation_scores[-1]
             if recipe.keeps_best and checkpoint.diverged(losses, score):
                 checkpoint.restore()
                 optimizer.state.clear()
@@ -156,12 +176,11 @@ def train(
     else:
         checkpoint.restore()
         run.kept_epoch = checkpoint.epoch
-        run.validation_accuracy = accuracy(model, validation)
-        run.test_accuracy = accuracy(model, test)
+        run.validation_score = score_on(validation, data.validation)
+        run.test_score = score_on(test, data.test)
     run.seconds = time.perf_counter() - started
     return run
 
 
-def accuracy(model: MLP, split: Split) -> float:
-    """On scaled inputs. A sample whose outputs are not finite counts as wrong."""
-    return int((heads.classify(heads.logits_of(model, split.x)) == split.y).sum()) / len(split.y)
+def _dtype(real: bool) -> torch.dtype:
+    return torch.float32 if real else torch.complex64

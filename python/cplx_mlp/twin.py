@@ -1,29 +1,10 @@
 """The layer of a real twin: torch's `Linear`, then a complex activation on the real axis."""
 
-from collections.abc import Callable
-
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from cplx_kernels.activations import Activation, unpack
-
-# Real functions that spare the detour through complex numbers. They take the constants last.
-_ON_REAL_AXIS: dict[str, Callable[..., Tensor]] = {
-    "identity": lambda z: z,
-    "real": lambda z: z,
-    "tanh": torch.tanh,
-    "split_tanh": torch.tanh,
-    "split_sigmoid": torch.sigmoid,
-    "relu": torch.relu,
-    "cardioid": torch.relu,
-    "zrelu": torch.relu,  # It is 0 on the axis itself; this is its limit from above.
-    "leaky_relu": F.leaky_relu,
-    "gelu": F.gelu,
-    "softshrink": F.softshrink,
-    "abs": torch.abs,
-    "abs2": torch.square,
-}
+from cplx_kernels._traits import row_of, unpack
+from cplx_kernels.nn import Activation
 
 
 class RealLinear(torch.nn.Linear):
@@ -53,7 +34,8 @@ class RealLinear(torch.nn.Linear):
         z = super().forward(input)
         if self.activation is None:
             return z
-        name, constants, _ = unpack(self.activation)
-        if name in _ON_REAL_AXIS:
-            return _ON_REAL_AXIS[name](z, *constants)
-        return self.activation(z).real
+        name, constants, parameter = unpack(self.activation)
+        if parameter is None and (function := row_of(name).on_real_axis):
+            return function(z, *constants)
+        # In a matrix the features are on axis 1 and on the last, whichever the module expects.
+        return self.activation(z.reshape(-1, self.out_features)).real.reshape(z.shape)

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import cplx_kernels as ck
-from cplx_kernels.activations import ACTIVATIONS
+from cplx_kernels._traits import ACTIVATIONS
 from cplx_mlp import MLP
 
 

@@ -102,13 +102,12 @@ X, Y = np.arange(48.0).reshape(8, 2, 3), np.arange(8) % 2
 @pytest.mark.parametrize(
     ("arrays", "cause"),
     [
-        ({"X": X, "y": Y}, "no array x, only ['X', 'y']"),
+        ({"z": X, "y": Y}, "no array x, only ['z', 'y']"),
         ({"x": X, "y": Y[:7]}, "x has 8 samples (its first axis) but y has 7"),
         ({"x": np.where(X == 20, np.nan, X), "y": Y}, "x has a NaN in sample 3"),
         ({"x": np.where(X == 0, complex(0, np.inf), X), "y": Y}, "x has an infinite value"),
         ({"x": X * 1e300, "y": Y}, "too large"),
         ({"x": X, "y": np.where(Y, np.nan, 0)}, "y has a NaN in sample 1"),
-        ({"x": X, "y": Y / 2}, "y has the value 0.5"),
         ({"x": X, "y": np.eye(2)[Y]}, "argmax"),
         ({"x": X, "y": ["a\nb"] * 8}, "one class only"),
         ({"x": X, "y": np.arange(8)}, "too few samples"),

@@ -6,7 +6,7 @@ import safetensors.torch
 import torch
 
 import cplx_kernels as ck
-from cplx_kernels.activations import ACTIVATIONS
+from cplx_kernels._traits import ACTIVATIONS
 from cplx_mlp import MLP
 from cplx_mlp.encoding import Encoding
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from cplx_kernels.activations import ACTIVATIONS
+from cplx_kernels._traits import ACTIVATIONS
 from cplx_mlp import MLP, capacity, data, heads, training
 from cplx_mlp.diagnostic import following, weight_means
 from cplx_mlp.recipes import RECIPES

@@ -19,6 +19,8 @@ _MAX_MATCHING_SWEEPS = 50
 #: Matching stops when a sweep takes less than this share off the squared distance.
 _LEAST_PROGRESS = 1e-4
 _MERGING_ROUNDS = 2
+#: The weight of what tells duplicate units apart: above rounding, and below any real difference.
+_TIE_BREAK = 1e-6
 
 
 def _balance(layers: list[Layer]) -> dict[int, np.ndarray]:
@@ -48,6 +50,9 @@ def _match_hidden(layers: list[Layer], target: list[Layer], index: int, outgoing
     overlaps = target[index + 1].weights.T.conj() @ layers[index + 1].weights if outgoing else 0.0
     score, turn, conjugate = fit(layer.symmetry, goal.rows, layer.rows, overlaps)
     score += np.outer(goal.thresholds, layer.thresholds)
+    if not outgoing:  # No order or turn of the next layer changes a unit's sorted outgoing moduli.
+        ours, theirs = (np.sort(abs(each[index + 1].weights), axis=0) for each in (layers, target))
+        score += _TIE_BREAK * theirs.T @ ours
     pairs = scipy.optimize.linear_sum_assignment(score, maximize=True)
     select(layers, index, pairs[1])
     move(layers, index, turn[pairs], conjugate[pairs])
@@ -61,6 +66,24 @@ def _match_outputs(layers: list[Layer], target: list[Layer]) -> None:
     layer.settle_bias(around=goal.bias)
 
 
+def _distance(layers: list[Layer], target: list[Layer]) -> float:
+    gaps = (a.rows - b.rows for a, b in zip(layers, target, strict=True))
+    return sum(np.vdot(gap, gap).real for gap in gaps)
+
+
+def _descend(layers: list[Layer], target: list[Layer], *, in_order: bool) -> float:
+    """While the later layers are in no order, only incoming weights can tell anything."""
+    distance = np.inf
+    for sweep in range(_MAX_MATCHING_SWEEPS):
+        for index in range(len(layers) - 1):
+            _match_hidden(layers, target, index, outgoing=in_order or sweep > 0)
+        _match_outputs(layers, target)
+        before, distance = distance, _distance(layers, target)
+        if distance >= (1 - _LEAST_PROGRESS) * before:
+            break
+    return distance
+
+
 def _align_layers(layers: list[Layer], target: list[Layer]) -> float:
     """Coordinate descent on the squared distance between balanced weights, which it returns."""
     target = copy.deepcopy(target)
@@ -68,16 +91,11 @@ def _align_layers(layers: list[Layer], target: list[Layer]) -> float:
         layer.tied = goal.tied = layer.tied or goal.tied
     _balance(layers)
     scales = _balance(target)
-    distance = np.inf
-    for sweep in range(_MAX_MATCHING_SWEEPS):
-        # At first the later layers are in no order, so only incoming weights can tell anything.
-        for index in range(len(layers) - 1):
-            _match_hidden(layers, target, index, outgoing=sweep > 0)
-        _match_outputs(layers, target)
-        gaps = (a.rows - b.rows for a, b in zip(layers, target, strict=True))
-        before, distance = distance, sum(np.vdot(gap, gap).real for gap in gaps)
-        if distance >= (1 - _LEAST_PROGRESS) * before:
-            break
+    as_given = copy.deepcopy(layers)
+    distance = _descend(layers, target, in_order=False)
+    if _distance(as_given, target) < distance:  # The search must never end farther than it began.
+        layers[:] = as_given
+        distance = _descend(layers, target, in_order=True)
     for index, factors in scales.items():
         move(layers, index, 1 / factors)
     return distance

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 import cplx_kernels as ck
-from cplx_kernels.activations import ACTIVATIONS, activate, unpack
+from cplx_kernels._traits import ACTIVATIONS, activate, unpack
+from cplx_mlp import storage
 from cplx_mlp.canonical._layers import Layer
-from cplx_mlp.canonical._symmetry import symmetry_of
+from cplx_mlp.canonical._symmetry import symmetry_of, without_biases
 from cplx_mlp.model import MLP
 from cplx_mlp.storage import Layer as Linear
-from cplx_mlp.twin import RealLinear
 
 
 def is_real(model: MLP) -> bool:
@@ -51,16 +51,10 @@ def check(model: MLP, role: str) -> None:
     for name, parameter in model.named_parameters():
         if not parameter.isfinite().all():
             raise ValueError(f"{role} has non-finite values in {name}")
-    if (encoding := model.encoding) is None:
-        return
-    if not (encoding.shift.isfinite() & encoding.scale.isfinite() & (encoding.scale != 0)).all():
-        raise ValueError(f"{role} has an input scaling that is non-finite, or divides by zero")
-    inputs = len(encoding.shift) * (2 if is_real(model) and encoding.shift.is_complex() else 1)
-    if (inputs, len(encoding.labels)) != (model.sizes[0], model.sizes[-1]):
-        raise ValueError(
-            f"{role} has sizes {model.sizes}, but an input scaling for {inputs} inputs and "
-            f"{len(encoding.labels)} labels"
-        )
+    try:
+        model._check_encoding()
+    except ValueError as error:
+        raise ValueError(f"in {role}, {error}") from None
 
 
 def read(model: MLP, *, complex_input: bool = False, add_biases: bool = False) -> list[Layer]:
@@ -79,6 +73,11 @@ def read(model: MLP, *, complex_input: bool = False, add_biases: bool = False) -
         name, constants, parameter = unpack(linear.activation)
         output = len(layers) == len(linears) - 1
         symmetry = symmetry_of(name, constants, real=real, real_input=real_input, output=output)
+        if parameter is not None and not isinstance(linear.activation, ck.nn.ModReLU):
+            raise ValueError(
+                f"the symmetries of {name!r} are not described where its coefficients are learnt, "
+                "so the model cannot be put in canonical form, compared, aligned or merged"
+            )
         weights = array(linear.weight)
         if symmetry.drops_imaginary and real_input:
             weights.imag = 0
@@ -94,7 +93,7 @@ def read(model: MLP, *, complex_input: bool = False, add_biases: bool = False) -
             storage=np.complex64 if _dtype(linear).to_real() == torch.float32 else np.complex128,
             thresholds=thresholds,
             activate=functools.partial(_activate, name, constants, real),
-            symmetry=symmetry if has_biases else symmetry.without_biases(),
+            symmetry=symmetry if has_biases else without_biases(symmetry),
             biased=add_biases or linear.bias is not None,
             tied=parameter is not None and parameter.numel() == 1 and bool(thresholds.any()),
         )
@@ -106,49 +105,37 @@ def read(model: MLP, *, complex_input: bool = False, add_biases: bool = False) -
 def _linear(layer: Layer, like: Linear, number: int) -> Linear:
     """An MLP has no empty layers, so one unit of zeros stands in where no unit is left."""
     dtype, device = _dtype(like), like.weight.device
-    n_out, n_in = (max(size, 1) for size in layer.weights.shape)
     weights, bias, thresholds = (
         np.pad(values, [(0, size == 0) for size in values.shape])
         for values in (layer.weights, layer.bias, layer.thresholds)
     )
-    state = {"weight": weights} | ({} if like.bias is None else {"bias": bias})
-    activation = copy.deepcopy(like.activation)
-    if isinstance(activation, ck.nn.ModReLU):
-        features = 1 if activation.num_features == 1 else n_out
-        activation = ck.nn.ModReLU(features, activation.initial_bias)
-        state["activation.bias"] = thresholds[:features]
 
     limits, peaks = torch.finfo(dtype), abs(weights).max(axis=1)
     before = abs(array(like.weight)).max(axis=1).min()
-    overflows = not all((abs(values) <= limits.max).all() for values in state.values())
+    overflows = not all((abs(values) <= limits.max).all() for values in (weights, bias, thresholds))
     if overflows or ((peaks > 0) & (peaks < limits.tiny) & (before >= limits.tiny)).any():
         raise ValueError(
             f"the new weights of layer {number} are out of the range of {dtype}; "
             "convert the model to double precision first"
         )
-    tensors = {
-        name: torch.tensor(values if dtype.is_complex else values.real)
-        for name, values in state.items()
-    }
-    shape = (n_in, n_out, like.bias is not None, "meta", dtype)
-    linear: Linear = (
-        ck.nn.Linear(*shape, activation=activation, precision=like.precision)
-        if isinstance(like, ck.nn.Linear)
-        else RealLinear(*shape, activation=activation)
-    )
-    for name, tensor in tensors.items():
-        target = dtype if tensor.is_complex() else dtype.to_real()
-        tensors[name] = tensor.to(device, target).contiguous()
-    linear.load_state_dict(tensors, assign=True)
-    return linear
+
+    def stored(values: np.ndarray, dtype: torch.dtype = dtype) -> Tensor:
+        tensor = torch.tensor(values if dtype.is_complex else values.real)
+        return tensor.to(device, dtype).contiguous()
+
+    state = {"weight": stored(weights)} | ({} if like.bias is None else {"bias": stored(bias)})
+    activation = copy.deepcopy(like.activation)
+    if isinstance(activation, ck.nn.ModReLU):
+        features = 1 if activation.num_features == 1 else len(weights)
+        activation = ck.nn.ModReLU(features, activation.initial_bias)
+        activation.bias = torch.nn.Parameter(stored(thresholds[:features], dtype.to_real()))
+    return storage.linear(state, activation, getattr(like, "precision", None))
 
 
 def write(layers: list[Layer], like: MLP) -> MLP:
     """A new MLP with these weights, and all else from `like`. The random state is left alone."""
-    model = MLP([1, 1], device="meta")
-    model.layers = torch.nn.ModuleList(
+    linears = (
         _linear(layer, linear, number)
         for number, (layer, linear) in enumerate(zip(layers, like._linears, strict=True), 1)
     )
-    model.encoding = copy.deepcopy(like.encoding)
-    return model.train(like.training)
+    return MLP.from_layers(linears, copy.deepcopy(like.encoding)).train(like.training)

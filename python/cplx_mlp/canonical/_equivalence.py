@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from cplx_kernels.activations import unpack
+from cplx_kernels._traits import unpack
 from cplx_mlp.canonical._convert import is_real, read
 from cplx_mlp.canonical._forms import reduce_layers
 from cplx_mlp.canonical._frames import check_pair, head_conflict, input_map, label_conflict, reframe

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from cplx_kernels._traits import ANY_PHASE, Symmetry
 from cplx_mlp.canonical._convert import read, write
 from cplx_mlp.canonical._layers import Layer, fold, move, reciprocal, select
 from cplx_mlp.canonical._matching import merge_duplicates
 from cplx_mlp.canonical._mirror import with_mirror_image
-from cplx_mlp.canonical._symmetry import ANY_PHASE, ROOTS, Symmetry, phase
+from cplx_mlp.canonical._symmetry import ROOTS, phase
 from cplx_mlp.model import MLP
 
 # Any rule that picks one unit from an orbit jumps somewhere. These irrational numbers put the

@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cplx_kernels.activations import unpack
+from cplx_kernels._traits import unpack
 from cplx_mlp.canonical._convert import array, check, is_real, takes_real_data
 from cplx_mlp.canonical._layers import Layer
+from cplx_mlp.encoding import Encoding, Scaling, kind, same_samples
 from cplx_mlp.model import MLP
 
 
@@ -28,16 +29,14 @@ def _parameters(model: MLP) -> list[str]:
 
 _Trait = Callable[[MLP], object]
 _FUNCTION: dict[str, _Trait] = {
-    "kind of weights": lambda model: "real" if is_real(model) else "complex",
+    "kind of weights": lambda model: kind(not is_real(model)),
     "number of inputs": lambda model: model.sizes[0],
     "number of outputs": lambda model: model.sizes[-1],
     "number of layers": lambda model: len(model.layers),
     "activations": _activations,
 }
 _SHAPE: dict[str, _Trait] = {"sizes": lambda model: model.sizes, "parameters": _parameters}
-_DATA: dict[str, _Trait] = {
-    "kind of data": lambda model: "real" if takes_real_data(model) else "complex"
-}
+_DATA: dict[str, _Trait] = {"kind of data": lambda model: kind(not takes_real_data(model))}
 
 
 def check_pair(first: MLP, second: MLP, roles: tuple[str, str], *, same_shape: bool) -> None:
@@ -53,6 +52,12 @@ def check_pair(first: MLP, second: MLP, roles: tuple[str, str], *, same_shape: b
                 f"the architectures do not match in their {name}: {roles[0]} has {trait(first)}, "
                 f"and {roles[1]} has {trait(second)}"
             )
+    if first.encoding and second.encoding:
+        a, b = first.encoding.layout, second.encoding.layout
+        if a.shape and b.shape and not same_samples(a.shape, b.shape):
+            raise ValueError(f"{roles[0]} reads samples of {a.shape}, and {roles[1]} of {b.shape}")
+        if a.columns != b.columns and set(a.columns or ()) == set(b.columns or ()):
+            raise ValueError(f"{roles[0]} and {roles[1]} read their columns in different orders")
 
 
 def label_conflict(first: MLP, second: MLP) -> str | None:
@@ -60,11 +65,20 @@ def label_conflict(first: MLP, second: MLP) -> str | None:
     if first.encoding is None or second.encoding is None:
         return None
     ours, theirs = first.encoding.labels, second.encoding.labels
+    if first.encoding.targets or second.encoding.targets:
+        a, b = (_targets(model.encoding) for model in (first, second))
+        return None if a == b else f"the models predict different things: {a} and {b}"
     if ours == theirs or (set(ours) == set(theirs) and len(set(ours)) == len(ours)):
         return None
     lone = [label for label in (*ours, *theirs) if (label in ours) != (label in theirs)]
     detail = f"only one has {lone[0]!r}" if lone else "a name is repeated, and the order differs"
     return f"the models have different labels: {detail}"
+
+
+def _targets(encoding: Encoding | None) -> str:
+    if encoding is None or encoding.targets is None:
+        return "classes"
+    return f"{kind(encoding.targets.shift.is_complex())} {list(encoding.labels)}"
 
 
 def head_conflict(first: MLP, second: MLP) -> str | None:
@@ -75,30 +89,41 @@ def head_conflict(first: MLP, second: MLP) -> str | None:
     return f"the models have different heads: {first.encoding.head!r} and {second.encoding.head!r}"
 
 
-def _scaling(model: MLP) -> tuple[np.ndarray, np.ndarray]:
-    """The shift and scale of each input of the first layer."""
-    if model.encoding is None:
-        return np.zeros(model.sizes[0]), np.ones(model.sizes[0])
-    shift, scale = array(model.encoding.shift), array(model.encoding.scale).real
-    if is_real(model) and model.encoding.shift.is_complex():  # it reads (re, im) pairs
+def _scaling(scaling: Scaling | None, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The shift and scale of each of a model's `width` inputs or outputs."""
+    if scaling is None:
+        return np.zeros(width), np.ones(width)
+    shift, scale = array(scaling.shift), array(scaling.scale).real
+    if width > len(shift):  # a real model has (re, im) pairs
         return shift.view(np.float64), scale.repeat(2)
     return shift, scale
 
 
-def input_map(source: MLP, target: MLP) -> tuple[np.ndarray, np.ndarray]:
-    """(gain, offset): where the target reads y, the source reads gain * y + offset."""
-    (shift, scale), (new_shift, new_scale) = _scaling(source), _scaling(target)
+def _map(source: Scaling | None, target: Scaling | None, width: int) -> tuple[np.ndarray, ...]:
+    (shift, scale), (new_shift, new_scale) = _scaling(source, width), _scaling(target, width)
     return new_scale / scale, (new_shift - shift) / scale
 
 
+def input_map(source: MLP, target: MLP) -> tuple[np.ndarray, ...]:
+    """(gain, offset): where the target reads y, the source reads gain * y + offset."""
+    return _map(source.encoding, target.encoding, source.sizes[0])
+
+
 def reframe(layers: list[Layer], source: MLP, target: MLP) -> None:
-    """Make layers that had the source's input scaling and order of labels take the target's."""
+    """Make layers that had the source's scalings and order of labels take the target's."""
     gain, offset = input_map(source, target)
     first = layers[0]
     first.bias[:] += first.weights @ offset
     first.bulk[:, -1] += first.bulk[:, :-1] @ abs(offset)
     first.weights[:] *= gain
     first.bulk[:, :-1] *= abs(gain)
+    old, new = (model.encoding.targets if model.encoding else None for model in (source, target))
+    gain, offset = _map(new, old, source.sizes[-1])  # A regression's last layer is linear.
+    last = layers[-1]
+    last.rows *= gain[:, None]
+    last.bulk *= abs(gain)[:, None]
+    last.bias[:] += offset
+    last.bulk[:, -1] += abs(offset)
     if source.encoding and target.encoding and source.encoding.labels != target.encoding.labels:
         places = {label: place for place, label in enumerate(source.encoding.labels)}
         layers[-1].take(np.array([places[label] for label in target.encoding.labels]))

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cplx_mlp.canonical._symmetry import Symmetry, phase, whole_periods
+from cplx_kernels._traits import Symmetry
+from cplx_mlp.canonical._symmetry import phase, whole_periods
 
 
 def norms(rows: np.ndarray) -> np.ndarray:

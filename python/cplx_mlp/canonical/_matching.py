@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from cplx_kernels._traits import ANY_PHASE, Symmetry
 from cplx_mlp.canonical._layers import Layer, absorb, move, norms, reciprocal
-from cplx_mlp.canonical._symmetry import ANY_PHASE, ROOTS, Symmetry, phase, whole_periods
+from cplx_mlp.canonical._symmetry import ROOTS, phase, whole_periods
 
 #: Inner products lose half the digits of a small distance, so they only rule out pairs of units
 #: that are this much further apart than the tolerance. The other pairs are subtracted.

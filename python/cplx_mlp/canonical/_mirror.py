@@ -5,20 +5,25 @@ A complex network that takes real data to real outputs has a mirror image with t
 
 import copy
 
-from cplx_kernels.activations import ACTIVATIONS, unpack
+import numpy as np
+
+from cplx_kernels._traits import ACTIVATIONS, unpack
 from cplx_mlp.canonical._convert import is_real, takes_real_data
 from cplx_mlp.canonical._layers import Layer
 from cplx_mlp.model import MLP
 
-#: (m, n) such that f(m conj z) = n conj f(z), where that is not (1, 1). With i, the parts swap.
-_REFLECTIONS: dict[str, tuple[complex, complex]] = {
-    "relu": (1j, 1j),
-    "leaky_relu": (1j, 1j),
-    "zrelu": (1j, 1j),
-    "gelu": (1j, 1j),
-    "split_sigmoid": (1j, 1j),
-    "gabor": (-1, 1),
-}
+#: Points in every quadrant and of many sizes, on no axis or diagonal.
+_PROBES = np.geomspace(1e-3, 3, 24) * np.exp(1j * np.arange(1, 25))
+
+
+def _reflection(layer: Layer) -> tuple[complex, complex] | None:
+    """(m, n) such that f(m conj z) = n conj f(z), found by trial. With i, the parts swap."""
+    thresholds = np.zeros(len(_PROBES))
+    image = layer.activate(_PROBES, thresholds).conj()
+    for m, n in ((1, 1), (1j, 1j), (-1, 1)):
+        if np.allclose(layer.activate(m * _PROBES.conj(), thresholds), n * image, 1e-10, 0):
+            return m, n
+    return None
 
 
 def with_mirror_image(layers: list[Layer], model: MLP) -> list[list[Layer]]:
@@ -29,8 +34,10 @@ def with_mirror_image(layers: list[Layer], model: MLP) -> list[list[Layer]]:
         return [layers]
     image = copy.deepcopy(layers)
     incoming: complex = 1
-    for layer, name in zip(image, names, strict=True):
-        turn, outgoing = _REFLECTIONS.get(name, (1, 1))
+    for layer in image:
+        if (reflection := _reflection(layer)) is None:
+            return [layers]
+        turn, outgoing = reflection
         layer.rows = turn * layer.rows.conj()
         layer.weights[:] /= incoming
         incoming = outgoing

@@ -7,38 +7,25 @@ from typing import Annotated
 import typer
 
 from cplx_mlp import canonical
+from cplx_mlp.cli.options import Model
+from cplx_mlp.cli.outputs import check_file, model_file
+from cplx_mlp.files import write_whole
 from cplx_mlp.model import MLP
-from cplx_mlp.terminal import console
+from cplx_mlp.terminal import say
 
-Model = Annotated[Path, typer.Argument(help="A saved model, or the folder that train wrote.")]
 Out = Annotated[Path, typer.Option("--out", "-o", help="The file to write; never an input.")]
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace --out if it exists and is not an input.")
 ]
 
 
-def _file(path: Path) -> Path:
-    return path / "model.safetensors" if path.is_dir() else path
-
-
-def _check_out(out: Path, inputs: list[Path], overwrite: bool) -> None:
-    target = out.resolve()  # "new/../model" names a file even before "new" is made
-    if target.is_dir():
-        raise ValueError(f"--out {out} is a folder; a file name is needed")
-    if target.exists():
-        if any(target.samefile(_file(path)) for path in inputs):
-            raise ValueError(f"--out {out} is an input, and inputs are never overwritten")
-        if not overwrite:
-            raise ValueError(f"{out} exists; choose another --out, or pass --overwrite")
-
-
 def canonicalize(model: Model, out: Out, overwrite: Overwrite = False) -> None:
     """Write a model's canonical form: the same function, reduced, normalised and sorted."""
-    _check_out(out, [model], overwrite)
-    original = MLP.load(_file(model))
+    check_file(out, [model_file(model)], overwrite)
+    original = MLP.load(model_file(model))
     result = canonical.canonicalize(original)
-    result.save(out)
-    console.print(f"sizes {original.sizes} -> {result.sizes}; saved in {out}")
+    write_whole(out, result._bytes(), overwrite=overwrite)
+    say(f"sizes {original.sizes} -> {result.sizes}; saved in {out}")
 
 
 def diff(
@@ -53,13 +40,14 @@ def diff(
     Exit status: 0 when they are equivalent, 1 when they are not, 2 on an error.
     """
     try:
-        result = canonical.equivalent(MLP.load(_file(first)), MLP.load(_file(second)), rtol=rtol)
+        a, b = (MLP.load(model_file(path)) for path in (first, second))
+        result = canonical.equivalent(a, b, rtol=rtol)
     except (ValueError, OSError):
         raise
     except Exception:  # Python's own status for a crash is 1, which would read as an answer.
         traceback.print_exc()
         raise typer.Exit(2) from None
-    console.print(str(result))
+    say(str(result))
     raise typer.Exit(0 if result else 1)
 
 
@@ -76,7 +64,7 @@ def merge(
     """
     if len(models) < 2:
         raise ValueError("merge got one model; two or more are needed")
-    _check_out(out, models, overwrite)
-    merged = canonical.merge([MLP.load(_file(path)) for path in models])
-    merged.save(out)
-    console.print(f"merged {len(models)} models of sizes {merged.sizes}; saved in {out}")
+    check_file(out, map(model_file, models), overwrite)
+    merged = canonical.merge([MLP.load(model_file(path)) for path in models])
+    write_whole(out, merged._bytes(), overwrite=overwrite)
+    say(f"merged {len(models)} models of sizes {merged.sizes}; saved in {out}")

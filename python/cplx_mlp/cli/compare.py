@@ -3,17 +3,18 @@
 from pathlib import Path
 from typing import Annotated, Any
 
+import torch
 import typer
 from rich.table import Table
 
-from cplx_kernels.activations import row_of
-from cplx_mlp import capacity, training
+from cplx_kernels._traits import row_of
+from cplx_mlp import capacity, scores, training
 from cplx_mlp import data as datasets
-from cplx_mlp.cli import options
-from cplx_mlp.files import write_json
-from cplx_mlp.terminal import console, progress_bar
+from cplx_mlp.cli import options, outputs
+from cplx_mlp.files import json_text, write_together
+from cplx_mlp.terminal import console, printable, progress_bar, say
 
-_REPORT, _PLOT = "comparison.json", "weights.png"
+_FILES = ("comparison.json", "scores.png", "weights.png")
 
 
 def compare(
@@ -35,16 +36,21 @@ def compare(
     device: options.Device = None,
     out: Annotated[
         Path | None,
-        typer.Option(help=f"Folder for {_REPORT} and {_PLOT}.", show_default="a new one in runs/"),
+        typer.Option(help=f"Folder for {_FILES[0]} and plots.", show_default="a new one in runs/"),
     ] = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace a comparison that is already in --out.")
     ] = False,
+    x: options.X = None,
+    y: options.Y = None,
+    iq_axis: options.IqAxis = None,
+    task: options.Task = None,
 ) -> None:
     """Does my task gain from complex weights?
 
     Trains a complex model and its real twin of equal capacity on several seeds. Gives the
-    difference in test accuracy with a 95% interval, and plots mean |Re W|, |Im W| and |W| by epoch.
+    difference in test accuracy or NMSE with a 95% interval. Plots each seed's score, and mean
+    |Re W|, |Im W| and |W| by epoch.
     """
     from cplx_mlp import comparison, plots  # SciPy and matplotlib are slow to import.
 
@@ -54,42 +60,49 @@ def compare(
     rule = capacity.matched_sizes if budget is None else capacity.budget_sizes
     size = next(value for value in (budget, width, 64) if value is not None)
     target = options.device(device)
-    dataset = datasets.load(data, data_dir)
+    selection = datasets.Selection(x, y, iq_axis, task)
+    dataset = options.dataset(data, data_dir, selection, head)
     shape = (dataset.features, dataset.classes, k, size)
-    hidden = {
-        real: tuple(rule(*shape, complex=not real, complex_input=dataset.is_complex)[1:-1])
-        for real in (False, True)
+    ends = {
+        "complex_input": dataset.is_complex,
+        "complex_output": dataset.outputs(torch.float32) > dataset.classes,
     }
+    hidden = {real: tuple(rule(*shape, complex=not real, **ends)[1:-1]) for real in (False, True)}
     for real, widths in hidden.items():
         training.checked_sizes(dataset, widths, real, target)
     batch_size = batch_size or training.default_batch_size(dataset)
-    out = options.output_folder(out, "compare", _REPORT, overwrite)
+    inputs = datasets.files(data, data_dir, selection)
 
-    with progress_bar() as progress:
-        task = progress.add_task(f"comparing on {dataset.name}", total=2 * seeds)
+    with outputs.folder(out, "compare", _FILES, inputs, overwrite) as out:
+        say(str(dataset))
+        linear = scores.least_squares(dataset)
+        with progress_bar() as progress:
+            bar = progress.add_task(printable(f"comparing on {dataset.name}"), total=2 * seeds)
 
-        def run(real: bool, seed: int) -> training.Run:
-            settings = training.Settings(
-                hidden[real], activation, real, head, recipe, epochs, batch_size, seed=seed
-            )
-            return training.train(dataset, settings, target, lambda s: progress.advance(task, s))
+            def run(real: bool, seed: int) -> training.Run:
+                settings = training.Settings(
+                    hidden[real], activation, real, head, recipe, epochs, batch_size, seed=seed
+                )
+                return training.train(dataset, settings, target, lambda s: progress.advance(bar, s))
 
-        pairs = [(run(False, seed), run(True, seed)) for seed in range(seeds)]
+            pairs = [(run(False, seed), run(True, seed)) for seed in range(seeds)]
 
-    report = {"data": dataset.name} | comparison.summarise(pairs, len(dataset.test.y))
-    write_json(out / _REPORT, report)
-    histories = [ours.weights for ours, _ in pairs if not ours.failure]
-    if histories:
-        plots.save(plots.weights({Path(dataset.name).name: histories}), out / _PLOT)
-    else:
-        (out / _PLOT).unlink(missing_ok=True)
-    _show(report)
-    console.print(f"saved in {out}")
+        report: dict[str, Any] = {"data": dataset.name}
+        report |= comparison.summarise(pairs, len(dataset.test.y), scores.guess(dataset))
+        if dataset.encoding.targets:
+            report["least_squares_test_nmse_db"] = linear
+        histories = [ours.weights for ours, _ in pairs if not ours.failure]
+        figures = plots.seeds(pairs, linear), plots.weights({Path(dataset.name).name: histories})
+        contents = json_text(report).encode(), *map(plots.png, figures)
+        files = {out / name: content for name, content in zip(_FILES, contents, strict=True)}
+        write_together(files, overwrite=overwrite)
+    _show(report, pairs[0][0].metric)
+    say(f"saved in {out}")
     if report["interval"] is None:
         raise typer.Exit(1)
 
 
-def _show(report: dict[str, Any]) -> None:
+def _show(report: dict[str, Any], metric: scores.Metric) -> None:
     table = Table("", "sizes", "real parameters", "mean", "sd", "best", "failed", box=None)
     for kind in ("complex", "real"):
         side = report[kind]
@@ -98,7 +111,7 @@ def _show(report: dict[str, Any]) -> None:
             kind,
             ", ".join(map(str, first["sizes"])),
             f"{first['real_parameters']:,}",
-            *("-" if side[key] is None else f"{side[key]:.4f}" for key in ("mean", "sd", "best")),
+            *(metric.text(side[key]).split()[0] for key in ("mean", "sd", "best")),
             str(side["failed"]),
         )
     console.print(table, soft_wrap=False)
@@ -107,12 +120,14 @@ def _show(report: dict[str, Any]) -> None:
             if run["failure"]:
                 console.print(f"{kind} seed {run['settings']['seed']} failed: {run['failure']}")
     if report["interval"] is not None:
-        low, high = report["interval"]
+        gap, low, high = (metric.text(v, "+") for v in (report["difference"], *report["interval"]))
         console.print(
-            f"test accuracy, complex - real: {report['difference']:+.4f}, 95% interval "
-            f"[{low:+.4f}, {high:+.4f}] over {report['seeds_compared']} seeds, on one test split "
-            f"of {report['test_samples']:,} samples"
+            f"test {metric.name}, complex - real: {gap}, 95% interval [{low}, {high}] over "
+            f"{report['seeds_compared']} seeds, on one test split of {report['test_samples']:,} "
+            "samples"
         )
+    if (linear := report.get("least_squares_test_nmse_db")) is not None:
+        console.print(f"linear least squares: {metric.text(linear)}")
     if report["following"] is not None:
         console.print(
             f"following: {report['following']:.3f} (1: mean |Im W| moves as mean |Re W| does; "

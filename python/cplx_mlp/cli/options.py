@@ -1,25 +1,48 @@
 """Options that several commands share."""
 
-import itertools
 import math
 import os
-import tempfile
+import unicodedata
 from pathlib import Path
 from typing import Annotated
 
 import torch
 import typer
 
-from cplx_kernels.activations import ACTIVATIONS
+from cplx_kernels._traits import ACTIVATIONS
 from cplx_mlp import data, heads, recipes
+from cplx_mlp.data import limits, selection
 
 Data = Annotated[
     str,
     typer.Option(
-        help=f"{', '.join(data.BUILT_IN)}, or an .npz file with x (samples first; real or complex) "
-        f"and y (labels), and perhaps x_test and y_test; up to {data.npz.MAX_BYTES >> 30} GiB."
+        help=f"{', '.join(data.BUILT_IN)}, or an .npz, .npy, .mat, HDF5 or CSV file of samples "
+        f"(real or complex) and their labels or targets; up to {limits.MAX_BYTES >> 30} GiB."
     ),
 ]
+X = Annotated[
+    str | None,
+    typer.Option(
+        help="The samples: an array, columns (a,b or 'tap*' or 2,3), a second FILE, or FILE:NAME.",
+        show_default="x, X or x_train; in a table, the other columns",
+    ),
+]
+Y = Annotated[
+    str | None,
+    typer.Option(help="The labels or targets, as for --x.", show_default="y, y_train, label, ..."),
+]
+IqAxis = Annotated[
+    int | None,
+    typer.Option(
+        help="The axis of length 2 that holds I and Q, counted from 0, or from -1 at the end. "
+        "In a table, 1 joins the columns two by two. The model remembers it."
+    ),
+]
+Task = Annotated[
+    selection.Task | None,
+    typer.Option(show_default="classify for text and whole numbers, and else regress"),
+]
+Model = Annotated[Path, typer.Argument(help="A saved model, or the folder that train wrote.")]
 DataDir = Annotated[
     Path, typer.Option(help="Where public data sets are kept. Missing files are downloaded.")
 ]
@@ -71,16 +94,14 @@ def integers(option: str, text: str, least: int) -> tuple[int, ...]:
     return values
 
 
-def output_folder(out: Path | None, command: str, result: str, overwrite: bool) -> Path:
-    """Find out now, and not after the work, that `result` can be written at no loss."""
-    if out is None:
-        numbered = (Path("runs", f"{command}-{number}") for number in itertools.count(1))
-        out = next(folder for folder in numbered if not folder.exists())
-    if (out / result).exists() and not overwrite:
-        raise ValueError(f"{out / result} exists; choose another --out, or pass --overwrite")
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=out).close()
-    except OSError as error:
-        raise ValueError(f"--out {out} is not a writable folder: {error.strerror}") from error
-    return out
+def dataset(name: str, data_dir: Path, chosen: data.Selection, head: str) -> data.Dataset:
+    loaded = data.load(name, data_dir, chosen)
+    if loaded.encoding.targets and head != "softmax":
+        raise ValueError(f"--head {head} is for classes, but {name} holds a regression's targets")
+    spellings: dict[str, object] = {}
+    for label in loaded.encoding.labels:
+        plain = unicodedata.normalize("NFKC", str(label)).casefold().rstrip(". ")
+        if (first := spellings.setdefault(plain, label)) != label and not loaded.encoding.targets:
+            typer.echo(f"warning: {first!r} and {label!r} count as two classes", err=True)
+            break
+    return loaded

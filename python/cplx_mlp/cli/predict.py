@@ -1,90 +1,132 @@
 """`cplx-mlp predict`"""
 
 import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import torch
 import typer
+from torch import Tensor
 
 from cplx_mlp import data as datasets
-from cplx_mlp import heads
-from cplx_mlp.cli import options
-from cplx_mlp.data import npz
-from cplx_mlp.encoding import Label
+from cplx_mlp import heads, scores
+from cplx_mlp.cli import options, outputs
+from cplx_mlp.data import own, values
+from cplx_mlp.data.arrays import listed
+from cplx_mlp.encoding import Encoding
 from cplx_mlp.files import csv_text, write_whole
 from cplx_mlp.model import MLP
 from cplx_mlp.terminal import progress_bar
 
 
 def predict(
-    model: Annotated[Path, typer.Argument(help="A saved model, or the folder that train wrote.")],
+    model: options.Model,
     data: Annotated[
         str,
         typer.Option(
-            help="An .npz file with x, unscaled as for training, or the name of a built-in data "
+            help="A file of samples, unscaled as for training, or the name of a built-in data "
             "set, for its test split."
         ),
     ],
-    array: Annotated[str, typer.Option(help="The array of the .npz file to read.")] = "x",
+    array: Annotated[str, typer.Option(help="The older name of --x.", hidden=True)] = "x",
     data_dir: options.DataDir = datasets.DEFAULT_DIR,
     device: options.Device = None,
     out: Annotated[
         Path | None, typer.Option(help="The CSV file to write.", show_default="standard output")
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace --out.")] = False,
+    x: options.X = None,
+    y: options.Y = None,
+    iq_axis: options.IqAxis = None,
 ) -> None:
-    """Apply a saved model, with its input scaling and label names.
+    """Apply a saved model, which remembers how to read and scale its samples.
 
-    Writes CSV with a row a sample: index, label, probability. Where the data has labels, the
-    accuracy goes to standard error.
+    Writes CSV with a row a sample: index, label and probability, or a regression's targets. Where
+    the data has the true ones, the accuracy or the NMSE goes to standard error.
     """
-    if out is not None and out.exists() and not overwrite:
-        raise ValueError(f"{out} exists; choose another --out, or pass --overwrite")
-    path = model / "model.safetensors" if model.is_dir() else model
+    path = outputs.model_file(model)
+    selection = datasets.Selection(x or (None if array == "x" else array), y, iq_axis)
+    if out is not None:
+        outputs.check_file(out, [path, *datasets.files(data, data_dir, selection)], overwrite)
     network = MLP.load(path, device=options.device(device))
     if (encoding := network.encoding) is None:
         raise ValueError(f"{path} has no input scaling or label names: it is not from train")
-    x, truth = _read(data, array, data_dir)
+    samples, truth = _read(data, data_dir, selection, encoding)
     dtype = network._linears[0].weight.dtype
-    if x.shape[1] != len(encoding.shift):
-        raise ValueError(
-            f"{data} has {len(x)} samples of {x.shape[1]} values; the model needs "
-            f"{len(encoding.shift)} values a sample, with the samples on the first axis"
+    tally: dict[str, float] = defaultdict(int)
+    with progress_bar(disable=out is None and sys.stdout.isatty()) as progress:
+        batches = (
+            result.cpu()
+            for rows in progress.track(samples.split(heads.BATCH), description="predicting")
+            for result in heads.outputs_of(network, encoding.apply(rows, dtype))
         )
-    with progress_bar() as progress:
-        blocks = progress.track(x.split(4096), description="predicting")
-        logits = torch.cat([heads.logits_of(network, encoding.inputs(b, dtype)) for b in blocks])
-
-    numbers = heads.classify(logits).tolist()
-    labels = [encoding.labels[number] if number >= 0 else None for number in numbers]
-    chances = heads.probabilities(logits, encoding.head).amax(-1).tolist()
-    rows = [
-        (index, label, None if label is None else f"{chance:.6f}")
-        for index, (label, chance) in enumerate(zip(labels, chances, strict=True))
-    ]
-    table = csv_text([("index", "label", "probability"), *rows])
-    if out is None:
-        sys.stdout.write(table)
-    else:
-        write_whole(out, table)
-    if lost := numbers.count(-1):
+        text = _table(batches, encoding, truth, tally)
+        if out is None:
+            sys.stdout.writelines(text)
+            sys.stdout.flush()
+        else:
+            write_whole(out, text, overwrite=overwrite)
+    if lost := tally["lost"]:
         typer.echo(f"warning: {lost} samples overflow the model and are left blank", err=True)
-    if truth is not None:
-        right = sum(label == true for label, true in zip(labels, truth, strict=True))
-        typer.echo(f"accuracy {right / len(truth):.4f} on {len(truth):,} samples", err=True)
+    if truth is None:
+        return
+    count = f"on {len(truth):,} samples"
+    if encoding.targets:
+        nmse = scores.decibels(tally["error"], scores.energy(truth))
+        typer.echo(f"NMSE {nmse:.2f} dB {count}", err=True)
+        return
+    if unknown := int((truth < 0).sum()):
+        typer.echo(
+            f"warning: {unknown:,} samples have a label that the model lacks; it knows "
+            f"{listed(encoding.labels)}",
+            err=True,
+        )
+    if unknown < len(truth):
+        typer.echo(f"accuracy {tally['right'] / len(truth):.4f} {count}", err=True)
 
 
-def _read(data: str, array: str, data_dir: Path) -> tuple[torch.Tensor, list[Label] | None]:
-    """The samples, and their true labels if there are any."""
-    if data in datasets.BUILT_IN:
-        dataset = datasets.load(data, data_dir)
-        return dataset.test.x, [dataset.encoding.labels[i] for i in dataset.test.y.tolist()]
-    path = datasets.npz_path(data)
-    x = npz.samples(path, array, npz.read(path, (array,))[array])
-    key = "y" + array.removeprefix("x")
-    try:
-        truth = npz.label_values(path, key, npz.read(path, (key,))[key])
-    except ValueError:  # Labels are a bonus here: missing or unusable ones stop nothing.
-        return x, None
-    return x, truth.tolist() if len(truth) == len(x) else None
+def _read(
+    data: str, data_dir: Path, selection: datasets.Selection, encoding: Encoding
+) -> tuple[Tensor, Tensor | None]:
+    """The samples, and their true targets or class numbers if there are any."""
+    if data not in datasets.BUILT_IN:
+        return own.for_model(datasets.path_of(data), selection, encoding)
+    dataset = datasets.load(data, data_dir, selection)
+    encoding.check(dataset.test.x, data)
+    numbers = values.class_numbers(np.array(dataset.encoding.labels), encoding.labels)
+    return dataset.test.x, None if encoding.targets else numbers[dataset.test.y]
+
+
+def _table(
+    batches: Iterable[Tensor], encoding: Encoding, truth: Tensor | None, tally: dict[str, float]
+) -> Iterator[str]:
+    """The CSV, batch by batch. `tally` counts the samples lost and right, and the squared error."""
+    targets, names = encoding.targets, ["label", "probability"]
+    if targets:
+        parts = ("_re", "_im") if targets.shift.is_complex() else ("",)
+        names = [f"{label}{part}" for label in encoding.labels for part in parts]
+    yield csv_text([["index", *names]])
+    start = 0
+    for batch in batches:
+        true = None if truth is None else truth[start : start + len(batch)]
+        rows: Iterable[Iterable[object]]
+        if targets:
+            predicted = targets.undo(batch)
+            tally["error"] += 0 if true is None else scores.energy(predicted - true)
+            rows = predicted.view(torch.float64).tolist()
+        else:
+            numbers = heads.classify(batch)
+            tally["right"] += 0 if true is None else int((numbers == true).sum())
+            chances = heads.probabilities(batch, encoding.head).amax(-1).tolist()
+            labels = [encoding.labels[number] for number in numbers.tolist()]
+            rows = zip(labels, (f"{chance:.6f}" for chance in chances), strict=True)
+        finite = batch.isfinite().all(-1).tolist()
+        tally["lost"] += finite.count(False)
+        yield csv_text(
+            [index, *(row if fine else [None] * len(names))]
+            for index, (row, fine) in enumerate(zip(rows, finite, strict=True), start)
+        )
+        start += len(batch)

@@ -9,13 +9,13 @@ from typing import Annotated, Literal
 import torch
 import typer
 
-from cplx_kernels.activations import row_of
+from cplx_kernels._traits import row_of
 from cplx_mlp import data as datasets
-from cplx_mlp.cli import options
+from cplx_mlp.cli import options, outputs
 from cplx_mlp.recipes import RECIPES
 from cplx_mlp.study import grid, paper, tables
 from cplx_mlp.study.store import Store
-from cplx_mlp.terminal import console, progress_bar
+from cplx_mlp.terminal import printable, progress_bar, say
 
 _OUT = Path("runs/study")
 _ACTIVATIONS = ",".join(paper.ACTIVATIONS)
@@ -26,7 +26,7 @@ def study(
         str, typer.Option(help="1: a fixed width. 2: a budget of 500,000 real parameters.")
     ] = "1,2",
     data: Annotated[
-        str, typer.Option(help="Built-in data sets or .npz files, as for train.")
+        str, typer.Option(help="Built-in data sets or files of labelled samples.")
     ] = ",".join(paper.DATA_SETS),
     k: Annotated[str, typer.Option(help="Depths: even, for k + 1 layers of hidden units.")] = (
         ",".join(map(str, paper.DEPTHS))
@@ -74,15 +74,22 @@ def study(
     target = options.device(device)
     common = {"recipe": recipe, "head": head, "epochs": epochs, "batch_size": batch_size}
     # All the data is read first, so that a bad file shows now and not hours in.
-    jobs = deque(
-        job for name in sources for job in grid.jobs(datasets.load(name, data_dir), plan, **common)
+    loaded = (
+        datasets.load(name, data_dir, datasets.Selection(task="classify")) for name in sources
     )
-    store = Store(options.output_folder(out, "study", "runs", overwrite=True) / "runs")
+    jobs = deque(job for dataset in loaded for job in grid.jobs(dataset, plan, **common))
+    out = outputs.make_folder(out)
+    # A study makes "runs" before it writes a report, so a report without it is someone else's.
+    if (taken := [name for name in report.FILES if (out / name).exists()]) and not (
+        out / "runs"
+    ).exists():
+        raise ValueError(f"{out / taken[0]} exists, and is not from a study; choose another --out")
+    store = Store(outputs.make_folder(out / "runs"))
     store.records()
     _work_through(jobs, store, target)
     protocol = tables.Protocol(recipe, RECIPES[recipe].revision, head, epochs, batch_size)
     report.write(store, protocol, out)
-    console.print(f"tables and plots are in {out}")
+    say(f"tables and plots are in {out}")
 
 
 def _work_through(jobs: deque[grid.Job], store: Store, device: torch.device) -> None:
@@ -93,16 +100,16 @@ def _work_through(jobs: deque[grid.Job], store: Store, device: torch.device) -> 
     jobs.clear()
     jobs.extend(job for job in share if not store.has(job.identity()))
     prefix = f"rank {rank}: " if ranks > 1 else ""
-    console.print(f"{prefix}{len(jobs)} runs to do, {len(share) - len(jobs)} already stored")
+    say(f"{prefix}{len(jobs)} runs to do, {len(share) - len(jobs)} already stored")
     share.clear()
     with progress_bar(disable=rank > 0) as progress:
         task = progress.add_task("study", total=len(jobs))
         for done in range(len(jobs)):
-            progress.update(task, completed=done, description=str(job := jobs.popleft()))
+            progress.update(task, completed=done, description=printable(str(job := jobs.popleft())))
             metrics = grid.run(job, store, device, lambda s: progress.advance(task, s))["metrics"]
             failure = metrics["failure"]
             result = f"failed: {failure}" if failure else f"{metrics['test_accuracy']:.4f}"
-            console.print(f"{prefix}{job}: {result}")
+            say(f"{prefix}{job}: {result}")
 
 
 def _names(text: str) -> list[str]:

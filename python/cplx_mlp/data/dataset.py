@@ -1,21 +1,21 @@
-"""A classification data set in memory, and how it is split and scaled."""
+"""A data set in memory, and how it is split and scaled."""
 
 import functools
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from cplx_mlp.encoding import Encoding, Label
+from cplx_mlp.encoding import Encoding, Label, Scaling, kind
 
 VALIDATION_SHARE = 0.1
 TEST_SHARE = 0.2
 
 
 class Split(NamedTuple):
-    """Samples of shape (n, features), and their class numbers."""
+    """Samples of shape (n, features), and their class numbers or targets (n, outputs)."""
 
     x: Tensor
     y: Tensor
@@ -34,10 +34,14 @@ class Dataset:
 
     def scaled(self, dtype: torch.dtype, device: torch.device) -> list[Split]:
         """The three splits as a model of `dtype` reads them. Kept, since studies ask often."""
-        key = (dtype if self.is_complex else dtype.to_real(), device)
+        targets = self.encoding.targets
+        key = (dtype if self.is_complex or targets else dtype.to_real(), device)
         if key not in self._scaled:
             self._scaled[key] = [
-                Split(self.encoding.inputs(x, dtype).to(device), y.to(device))
+                Split(
+                    self.encoding.apply(x, dtype).to(device),
+                    (targets.apply(y, dtype) if targets else y).to(device),
+                )
                 for x, y in (self.train, self.validation, self.test)
             ]
         return self._scaled[key]
@@ -50,9 +54,23 @@ class Dataset:
     def classes(self) -> int:
         return len(self.encoding.labels)
 
+    def outputs(self, dtype: torch.dtype) -> int:
+        """How many a model needs whose weights are of `dtype`."""
+        return self.encoding.targets.width(dtype) if self.encoding.targets else self.classes
+
     @property
     def is_complex(self) -> bool:
         return self.train.x.is_complex()
+
+    def __str__(self) -> str:
+        sizes = [f"{len(split.y):,}" for split in (self.train, self.validation, self.test)]
+        goal = f"{self.classes:,} classes"
+        if targets := self.encoding.targets:
+            goal = _count(self.classes, f"{kind(targets.shift.is_complex())} target")
+        return (
+            f"{sizes[0]} training, {sizes[1]} validation and {sizes[2]} test samples of "
+            f"{_count(self.features, f'{kind(self.is_complex)} value')}; {goal}"
+        )
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -64,6 +82,10 @@ class Dataset:
         return digest.hexdigest()[:16]
 
 
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def assemble(
     name: str,
     train: Split,
@@ -71,39 +93,57 @@ def assemble(
     labels: tuple[Label, ...],
     *,
     scale: float | None = None,
+    validation: Split | None = None,
 ) -> Dataset:
-    """Hold out a validation split, and a test split if there is none; then fix the scaling.
+    """Hold out the splits that are not given; then fix the scaling.
 
-    Inputs are divided by `scale`, or else standardised by feature on the training split.
+    Inputs are divided by `scale`, or else standardised by feature on the training split. So are
+    the targets of a regression, whose `labels` name them.
     """
-    if test is None:
-        train, test = _hold_out(name, train, TEST_SHARE)
-    train, validation = _hold_out(name, train, VALIDATION_SHARE)
-    if torch.equal(train.x, train.x[:1].expand_as(train.x)):
-        raise ValueError(f"{name}: every training sample is the same; there is nothing to learn")
+    regression = train.y.ndim == 2
+    classes = torch.zeros(len(train.y)) if regression else train.y
+    # Rows are chosen first and copied once, since the data may fill much of the memory.
+    rows, given = torch.arange(len(train.y)), []
+    for split, share in ((test, TEST_SHARE), (validation, VALIDATION_SHARE)):
+        if split is None:
+            held = _hold_out(name, classes[rows], share)
+            split, rows = Split(train.x[rows[held]], train.y[rows[held]]), rows[~held]
+        given.append(split)
+    test, validation = given
+    if len(rows) < len(train.y):
+        train = Split(train.x[rows], train.y[rows])
+    for values, noun in [(train.x, "sample"), *[(train.y, "target")] * regression]:
+        if torch.equal(values, values[:1].expand_as(values)):
+            raise ValueError(
+                f"{name}: every training {noun} is the same; there is nothing to learn"
+            )
     if scale is None:
         shift, spread = _moments(train.x)
     else:
         spread = torch.full(train.x.shape[1:], scale, dtype=torch.float64)
         shift = torch.zeros_like(spread, dtype=torch.promote_types(train.x.dtype, spread.dtype))
-    return Dataset(name, train, validation, test, Encoding(shift, spread, labels))
+    encoding = Encoding(shift, spread, labels)
+    if regression:
+        encoding = replace(encoding, head="linear", targets=Scaling(*_moments(train.y)))
+    return Dataset(name, train, validation, test, encoding)
 
 
-def _hold_out(name: str, split: Split, share: float) -> tuple[Split, Split]:
-    """Take the same share of each class, the same way on every run; never a class's last sample."""
-    order = torch.randperm(len(split.y), generator=torch.Generator().manual_seed(0))
-    order = order[split.y[order].argsort(stable=True)]
-    by_class = split.y[order]
+def _hold_out(name: str, classes: Tensor, share: float) -> Tensor:
+    """Mark the same share of each class, the same way on every run; never a class's last sample."""
+    order = torch.randperm(len(classes), generator=torch.Generator().manual_seed(0))
+    order = order[classes[order].argsort(stable=True)]
+    by_class = classes[order]
     # Not the first of its class.
     spare = order[1:][by_class[1:] == by_class[:-1]]
     if len(spare) == 0:
         raise ValueError(
-            f"{name}: too few samples of each class to hold any out for validation and testing"
+            f"{name}: too few samples of each class to hold any out for validation and testing "
+            "(if the targets are quantities, pass --task regress)"
         )
     count = min(len(spare), max(1, round(share * len(order))))
     held = torch.zeros(len(order), dtype=torch.bool)
     held[spare[((torch.arange(count).double() + 0.5) * len(spare) / count).long()]] = True
-    return Split(split.x[~held], split.y[~held]), Split(split.x[held], split.y[held])
+    return held
 
 
 def _moments(x: Tensor) -> tuple[Tensor, Tensor]:

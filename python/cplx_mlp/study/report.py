@@ -14,6 +14,8 @@ from cplx_mlp.files import write_whole
 from cplx_mlp.study import paper, tables
 from cplx_mlp.study.store import Store
 
+FILES = ("tables.md", "results.csv", "accuracy.png", "weights.png")
+
 
 def write(store: Store, protocol: tables.Protocol, out: Path) -> None:
     """The tables hold every stored run, and the plots those of `protocol`.
@@ -21,13 +23,14 @@ def write(store: Store, protocol: tables.Protocol, out: Path) -> None:
     Any rank may call this when it is done. It goes on until it has seen no new run, so the last
     to write has them all.
     """
+    markdown, csv, accuracy, weights = (out / name for name in FILES)
     written = None
     while (records := store.records()) != written:
-        write_whole(out / "tables.md", tables.markdown(records))
-        write_whole(out / "results.csv", tables.csv(records))
+        write_whole(markdown, tables.markdown(records))
+        write_whole(csv, tables.csv(records))
         if chosen := tables.arrange(records).get(protocol):
-            plots.save(_accuracy(chosen, str(protocol)), out / "accuracy.png")
-            _save_weights(chosen, out / "weights.png")
+            plots.save(_accuracy(chosen, str(protocol)), accuracy)
+            _save_weights(chosen, weights)
         written = records
 
 

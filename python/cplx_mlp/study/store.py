@@ -9,7 +9,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from cplx_mlp.files import write_json
+from cplx_mlp.files import json_text, write_whole
 
 FORMAT_VERSION = 1
 
@@ -23,7 +23,7 @@ class Store:
 
     def put(self, run: dict[str, Any], metrics: dict[str, Any]) -> Record:
         record = {"format_version": FORMAT_VERSION, "run": run, "metrics": metrics}
-        write_json(self._path(run), record)
+        write_whole(self._path(run), json_text(record))
         return record
 
     def has(self, run: dict[str, Any]) -> bool:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from cplx_kernels.activations import ACTIVATIONS
+from cplx_kernels._traits import ACTIVATIONS
 from cplx_mlp.diagnostic import following
 from cplx_mlp.files import csv_text
 from cplx_mlp.study import paper

@@ -7,11 +7,12 @@ import pytest
 import torch
 
 import cplx_kernels as ck
-from cplx_kernels.activations import ACTIVATIONS
+from cplx_kernels._traits import ACTIVATIONS
 from cplx_mlp import MLP
 from cplx_mlp.encoding import Encoding
 
-NONLINEAR = [name for name in ACTIVATIONS if name not in ("identity", "real")]
+DESCRIBED = [name for name, row in ACTIVATIONS.items() if row.symmetry is not None]
+NONLINEAR = [name for name in DESCRIBED if name not in ("identity", "real")]
 RADIAL = ["abs", "abs2", "gaussian", "lorentzian"]
 ODD = ["tanh", "split_tanh", "split_sigmoid", "softshrink", "odd_rational", "modrelu"]
 QUARTER_TURNS = ["split_tanh", "split_sigmoid", "softshrink"]

@@ -1,0 +1,78 @@
+"""A file of named arrays, in any format, and which of them hold the samples and the targets."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from cplx_mlp.data import hdf5, matlab, npz
+
+#: The usual names of the samples and of the targets, in lower case.
+USUAL = {"x": ("x",), "y": ("y", "label", "labels", "target", "targets", "class")}
+FORMATS = {".npz": npz, ".npy": npz, ".mat": matlab, ".h5": hdf5, ".hdf5": hdf5, ".hdf": hdf5}
+_SPLITS = {"train": "train", "test": "test", "validation": "val", "valid": "val", "val": "val"}
+
+
+class ArrayFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._format = FORMATS.get(path.suffix.lower(), npz)
+        if path.suffix.lower() not in (".npz", ".npy") and h5py.is_hdf5(path):
+            self._format = hdf5
+        self._sizes = self._format.sizes(path)
+        if not self._sizes:
+            raise ValueError(f"{path} holds no arrays; a workbook has to be saved as CSV")
+        self.names = list(self._sizes)
+
+    def size(self, names: tuple[str, ...]) -> int:
+        return self._sizes[names[0]]
+
+    def read(self, names: tuple[str, ...]) -> np.ndarray:
+        return self._format.read(self.path, names)[names[0]]
+
+    def find(self, role: str, name: str | None, *, alone: bool, splits: tuple[str, ...]) -> str:
+        """The array that is named, or else the usual one for "x" or "y".
+
+        The first of `splits` that the file has is taken, where "" is a name with no split in it.
+        `alone` says that the file is there for this role only, so that its one array will do.
+        """
+        if name is not None:
+            wanted = name.strip("/")
+            if found := self._one(role, wanted, lambda each: each.lower() == wanted.lower()):
+                return found
+        else:
+            for split in splits:
+                if found := self.partner(role, USUAL[role], split):
+                    return found
+            if alone and len(self.names) == 1:
+                return self.names[0]
+        raise ValueError(
+            f"{self.path} has no array {name or role}, only {listed(self.names)}; "
+            f"name an array or a second file with --{role}"
+        )
+
+    def partner(self, role: str, stems: tuple[str, ...], split: str) -> str | None:
+        """The array that has one of these stems and this split, if there is one."""
+        exact = f"{stems[0]}_{split}".rstrip("_")
+        return self._one(role, exact, lambda each: parts(each) in [(s, split) for s in stems])
+
+    def _one(self, role: str, exact: str, fits: Callable[[str], bool]) -> str | None:
+        found = [exact] if exact in self.names else list(filter(fits, self.names))
+        if len(found) > 1:
+            raise ValueError(f"{self.path} has {listed(found)}; choose one with --{role}")
+        return found[0] if found else None
+
+
+def parts(name: str) -> tuple[str, str]:
+    """The stem and the split of a name: ("x", "val") for "X_val", "XValidation" and "valid/x"."""
+    plain, words = re.sub(r"[\W_]", "", name.lower()), "|".join(_SPLITS)
+    match = re.fullmatch(f"(?P<stem>.+?)(?P<split>{words})", plain)
+    match = match or re.fullmatch(f"(?P<split>{words})(?P<stem>.+)", plain)
+    return (match["stem"], _SPLITS[match["split"]]) if match else (plain, "")
+
+
+def listed(names: Sequence[object]) -> str:
+    """The first and last of many names, with any odd character spelled out."""
+    return str(list(names) if len(names) <= 20 else [*names[:14], "...", *names[-5:]])

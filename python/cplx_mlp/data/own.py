@@ -1,0 +1,168 @@
+"""A user's own data: as a data set to train on, or as samples for a trained model."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cplx_mlp.data import cells, limits, values
+from cplx_mlp.data.dataset import Dataset, Split, assemble
+from cplx_mlp.data.selection import Choice, Selection, for_predicting, for_training
+from cplx_mlp.data.table import Table
+from cplx_mlp.encoding import Encoding, Label, Layout, kind, same_samples
+
+
+def load(path: Path, selection: Selection) -> Dataset:
+    chosen = for_training(path, selection)
+    x_of, y_of = chosen["train"]
+    pairs = {split: _pair(x, y, selection) for split, (x, y) in chosen.items()}
+    limits.require_room(path, sum(x.nbytes for x, _ in pairs.values()))
+    regress = selection.task == "regress" or not (
+        selection.task or values.are_labels(pairs["train"][1])
+    )
+    x = {split: values.numbers(chosen[split][0], pairs[split][0]) for split in chosen}
+    raw_y = {split: pairs.pop(split)[1] for split in chosen}
+    _require_alike({chosen[split][0]: x[split] for split in chosen})
+    if regress:
+        y = {split: values.numbers(chosen[split][1], raw_y[split]) for split in chosen}
+        _require_alike({chosen[split][1]: y[split] for split in chosen})
+        y = {split: each.reshape(len(each), -1) for split, each in y.items()}
+        labels = _target_names(y_of, y["train"].shape[1])
+    else:
+        labels, numbers = _classes({chosen[split][1]: raw_y[split] for split in chosen})
+        y = dict(zip(chosen, numbers, strict=True))
+    columns = x_of.names if isinstance(x_of.file, Table) else None
+    target_names = y_of.names if y_of.file is x_of.file else None
+    layout = Layout(tuple(x["train"].shape[1:]), selection.iq_axis, columns, target_names)
+    splits = {split: Split(x[split].reshape(len(y[split]), -1), y[split]) for split in chosen}
+    data = assemble(
+        str(path), splits["train"], splits.get("test"), labels, validation=splits.get("val")
+    )
+    return replace(data, encoding=replace(data.encoding, layout=layout))
+
+
+def for_model(path: Path, selection: Selection, encoding: Encoding) -> tuple[Tensor, Tensor | None]:
+    """Samples that fit the model, and their true targets or class numbers if there are any."""
+    layout = encoding.layout
+    x_of, y_of = for_predicting(path, selection, layout)
+    # An axis of an array says nothing of the order of a table's columns, nor the other way.
+    if selection.iq_axis is None and isinstance(x_of.file, Table) == bool(layout.columns):
+        selection = selection._replace(iq_axis=layout.iq_axis)
+    raw = x_of.file.read(x_of.names)
+    try:
+        x = values.join_iq(x_of, raw, selection.iq_axis)
+    except ValueError as error:
+        raise ValueError(f"{error}; the model needs complex samples of {layout.shape}") from None
+    limits.require_room(path, x.nbytes)
+    shape = layout.shape or (len(encoding.shift),)
+    if _is_matlab(x_of) and not same_samples(x.shape[1:], shape) and x.shape[:-1] == shape:
+        x = np.moveaxis(x, -1, 0)
+    samples = values.numbers(x_of, x)
+    encoding.check(samples, str(x_of))
+    if y_of is None:
+        return samples, None
+    # Unless they were asked for, true targets are a bonus, and unusable ones stop nothing.
+    with suppress(*[ValueError] * (selection.y is None)):
+        targets = encoding.targets
+        selection = selection._replace(task="regress" if targets else "classify")
+        if not (targets and targets.shift.is_complex()):
+            selection = selection._replace(iq_axis=None)
+        y = _line_up(x_of, x, y_of, _targets(y_of, selection, raw.ndim))[1]
+        if targets is None:
+            return samples, values.class_numbers(values.labels(y_of, y), encoding.labels)
+        truth = values.numbers(y_of, y).reshape(len(y), -1)
+        if (truth.shape[1], truth.is_complex()) != (len(targets.shift), targets.shift.is_complex()):
+            raise ValueError(
+                f"{y_of} has {truth.shape[1]} {kind(truth.is_complex())} values a sample; the "
+                f"model predicts {len(targets.shift)} {kind(targets.shift.is_complex())} ones"
+            )
+        return samples, truth
+    return samples, None
+
+
+def _pair(x_of: Choice, y_of: Choice, selection: Selection) -> tuple[np.ndarray, np.ndarray]:
+    x = x_of.file.read(x_of.names)
+    y = _targets(y_of, selection, x.ndim)
+    return _line_up(x_of, values.join_iq(x_of, x, selection.iq_axis), y_of, y)
+
+
+def _targets(y_of: Choice, selection: Selection, x_rank: int) -> np.ndarray:
+    """Targets that are laid out as the samples are have their I and Q on the same axis."""
+    file, axis = y_of.file, selection.iq_axis
+    if isinstance(file, Table) and len(y_of.names) == 1 and selection.task != "regress":
+        return file.read_labels(y_of.name)
+    y = file.read(y_of.names)
+    if selection.task == "classify":
+        rows = y.T if _is_matlab(y_of) and not values.is_one_hot(y) else y
+        return rows.argmax(1) if values.is_one_hot(rows) else y
+    if y.ndim == x_rank > 1 and not values.is_one_hot(y):
+        with suppress(ValueError):
+            return values.join_iq(y_of, y, axis)
+    return y
+
+
+def _line_up(
+    x_of: Choice, x: np.ndarray, y_of: Choice, y: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Samples first. MATLAB's may come last, where the counts leave no other reading."""
+    if x.ndim == 0 or y.ndim == 0:
+        raise ValueError(f"{y_of if x.ndim else x_of} is one value; (samples, ...) is needed")
+    if y.size == max(y.shape) and (len(x) > 1 or (_is_matlab(x_of) and x.shape[-1] == y.size)):
+        y = y.reshape(-1)  # A row is a vector too, unless it is the targets of a single sample.
+    if len(x) != len(y) and _is_matlab(y_of) and y.shape[-1] in (len(x), x.shape[-1]):
+        y = np.moveaxis(y, -1, 0)
+    if len(x) != len(y) == x.shape[-1] and _is_matlab(x_of):
+        x = np.moveaxis(x, -1, 0)
+    if len(x) != len(y):
+        other = y_of.name if y_of.file is x_of.file else y_of
+        raise ValueError(f"{x_of} has {len(x)} samples (its first axis) but {other} has {len(y)}")
+    return x, y
+
+
+def _is_matlab(choice: Choice) -> bool:
+    return choice.file.path.suffix.lower() == ".mat"
+
+
+def _require_alike(splits: dict[Choice, Tensor]) -> None:
+    (first, train), *others = splits.items()
+    for other, split in others:
+        shapes = tuple(train.shape[1:]), tuple(split.shape[1:])
+        kinds = kind(train.is_complex()), kind(split.is_complex())
+        if not same_samples(*shapes) or kinds[0] != kinds[1]:
+            raise ValueError(
+                f"{first.file.path}: samples are {kinds[0]} and {kinds[1]}, with shape {shapes[0]} "
+                f"in {first.name} but {shapes[1]} in {other.name}; they must be alike"
+            )
+
+
+def _classes(splits: dict[Choice, np.ndarray]) -> tuple[tuple[Label, ...], list[Tensor]]:
+    """The labels of the first split, and the class numbers of each."""
+    splits = {where: values.labels(where, y) for where, y in splits.items()}
+    first = next(iter(splits))
+    labels = tuple(np.unique(splits[first]).tolist())
+    if len(labels) < 2:
+        raise ValueError(f"{first} has one class only, {list(labels)}; two are needed")
+    if len(labels) > limits.MAX_CLASSES:
+        raise ValueError(
+            f"{first} has {len(labels):,} classes; the limit is {limits.MAX_CLASSES:,} "
+            "(if they are quantities, pass --task regress)"
+        )
+    numbers = [values.class_numbers(y, labels) for y in splits.values()]
+    for (where, y), each in zip(splits.items(), numbers, strict=True):
+        if (each < 0).any():
+            label = y[int(torch.argmin(each))].item()
+            raise ValueError(f"{where} has the label {label!r}, which {first.name} lacks")
+    return labels, numbers
+
+
+def _target_names(y_of: Choice, count: int) -> tuple[Label, ...]:
+    """A table's own names where it has one for each target, and else y, or y0, y1 and so on."""
+    if isinstance(y_of.file, Table) and y_of.file.has_header:
+        found = cells.pairs(y_of.names)
+        names = [y_of.names[a] if b is None else cells.stem(y_of.names[a]) for a, b in found]
+        if len(set(names)) == count and all(names):
+            return tuple(names)
+    return ("y",) if count == 1 else tuple(f"y{i}" for i in range(count))
