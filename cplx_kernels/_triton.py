@@ -34,6 +34,8 @@ def launchers_for(device: torch.device) -> ModuleType | None:
 
 
 def launch(kernel: str, first: Tensor, *rest: object) -> bool:
+    if kernel.startswith("normalize"):  # no Triton kernels yet
+        return False
     launchers = launchers_for(first.device)
     if launchers is not None:
         getattr(launchers, kernel)(first, *rest)

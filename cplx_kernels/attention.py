@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cplx_kernels._checks import check_tensors
+from cplx_kernels._tracing import traced_whole
 
 
 def _as_reals(z: Tensor) -> Tensor:
@@ -26,6 +27,7 @@ def _without_autocast(like: Tensor) -> torch.autocast:
     return torch.autocast("cpu" if like.is_meta else like.device.type, enabled=False)
 
 
+@traced_whole
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,

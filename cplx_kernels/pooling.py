@@ -1,21 +1,19 @@
 """Pooling and resampling of complex tensors."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch._prims_common import suggest_memory_format
 
 from cplx_kernels._checks import check_tensors
+from cplx_kernels._max_pool import is_channels_last, pool_by_modulus
+from cplx_kernels._tracing import traced_whole
 
 Sizes = int | Sequence[int]
-
-
-def _is_channels_last(x: Tensor) -> bool:
-    return suggest_memory_format(x) != torch.contiguous_format
 
 
 def _check_rank(input: Tensor, axes: int) -> None:
@@ -35,47 +33,26 @@ def _as_complex(pairs: Tensor) -> Tensor:
 
 
 def _on_parts(function: Callable[..., Tensor], axes: int, input: Tensor, *rest: Any) -> Tensor:
-    """Apply a real, linear function of each channel to both parts, which lie as two channels."""
+    """Apply a real, linear function of each channel to both parts."""
     _check_rank(input, axes)
     if not input.is_complex():
         return function(input, *rest)
-    pairs = torch.view_as_real(input.resolve_conj())
-    if input.dim() == axes + 2 and _is_channels_last(input):
-        result = function(pairs.movedim(-1, 2).flatten(1, 2), *rest).movedim(1, -1)
-        return _as_complex(result.unflatten(-1, (input.shape[1], 2))).movedim(-1, 1)
-    # Every channel becomes a sample, which is two channels with channels last.
-    result = function(pairs.flatten(0, -axes - 2).movedim(-1, 1), *rest).movedim(1, -1)
-    return _as_complex(result).unflatten(0, input.shape[:-axes])
-
-
-def _sizes(input: Tensor) -> Tensor:
-    """Real values in the order of the moduli. float64 holds the square of any float32 exactly."""
-    if input.dtype != torch.complex64 or input.device.type == "mps":
-        return input.abs()
-    re, im = input.real.double(), input.imag.double()
-    return torch.addcmul(re * re, im, im)
-
-
-def _max_pool(axes: int, input: Tensor, return_indices: bool, *window: Any) -> Any:
-    _check_rank(input, axes)
-    pool = (F.max_pool1d_with_indices, F.max_pool2d_with_indices, F.max_pool3d_with_indices)
-    _, indices = pool[axes - 1](_sizes(input.detach()), *window)
-    planes, picks = input.flatten(-axes), indices.flatten(-axes)
-    if input.dim() == axes + 2 and _is_channels_last(input):
-        output = planes.mT.gather(1, picks.mT).unflatten(1, indices.shape[2:]).movedim(-1, 1)
-    else:
-        output = planes.gather(-1, picks).view(indices.shape)
-    return (output, indices) if return_indices else output
+    if input.dim() == axes + 1:
+        return _on_parts(function, axes, input[None], *rest)[0]
+    # With channels last the parts lie as twice the channels, and torch's kernels are fastest.
+    reals = torch.view_as_real(input.resolve_conj().movedim(1, -1).contiguous()).flatten(-2)
+    result = function(reals.movedim(-1, 1), *rest).movedim(1, -1)
+    output = _as_complex(result.unflatten(-1, (input.shape[1], 2))).movedim(-1, 1)
+    return output if is_channels_last(input) else output.contiguous()
 
 
 def _named(name: str, axes: int, function: Callable[..., Any]) -> Callable[..., Any]:
     """Make one of a family of 1-d, 2-d and 3-d functions look as if it had been written out."""
     function.__name__ = function.__qualname__ = f"{name}{axes}d"
-    shape = ", ".join(["4"] * axes)
-    halved = ", ".join(["2"] * axes)
+    shape, halved = (", ".join([size] * axes) for size in "42")
     doc = function.__doc__ or ""
     function.__doc__ = doc.format(name=function.__name__, shape=shape, halved=halved, axes=axes)
-    return function
+    return traced_whole(function)
 
 
 def _max_pool_of(axes: int) -> Callable[..., Any]:
@@ -98,13 +75,16 @@ def _max_pool_of(axes: int) -> Callable[..., Any]:
             torch.Size([1, 3, {halved}])
         """
         window = kernel_size, stride, padding, dilation, ceil_mode
-        return _max_pool(axes, input, return_indices, *window)
+        _check_rank(input, axes)
+        return pool_by_modulus(input, axes, window, return_indices)
 
     return _named("max_pool", axes, max_pool)
 
 
 def _mean_pool_of(name: str, axes: int) -> Callable[..., Tensor]:
     real_pool = getattr(F, f"{name}{axes}d")
+    # Global pooling is a plain sum, which needs no change of layout in either direction.
+    whole = [1], [(1,) * axes], [[1] * axes]
 
     def pool(input: Tensor, *arguments: Any, **options: Any) -> Tensor:
         """Take the mean of each window: `torch.nn.functional.{name}` of each part.
@@ -115,6 +95,10 @@ def _mean_pool_of(name: str, axes: int) -> Callable[..., Tensor]:
             >>> ck.{name}(torch.randn(1, 3, {shape}, dtype=torch.complex64), 2).shape
             torch.Size([1, 3, {halved}])
         """
+        if name == "adaptive_avg_pool" and [*arguments, *options.values()] in whole:
+            _check_rank(input, axes)
+            total = input.sum(tuple(range(-axes, 0)), keepdim=True)
+            return total / math.prod(input.shape[-axes:])
         return _on_parts(lambda parts: real_pool(parts, *arguments, **options), axes, input)
 
     return _named(name, axes, pool)
@@ -127,6 +111,7 @@ adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = map(
 )
 
 
+@traced_whole
 def interpolate(
     input: Tensor,
     size: Sizes | None = None,

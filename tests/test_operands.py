@@ -17,6 +17,7 @@ CALLS = {
     "matmul": (ck.matmul, [(2, 3, 5), (2, 5, 4), (4,)]),
     "grouped": (_grouped_linear, [(3, 2, 5), (2, 4, 5), (2, 4)]),
     "modewise": (ck.modewise_linear, [(2, 3, 5), (3, 4, 5)]),
+    "norm": (lambda z, b: ck.group_norm(z, 1, None, b, activation="gelu"), [(2, 3, 5), (3,)]),
     "activate": (lambda z, b: ops.activate(z, b, "gelu", [], None, 1), [(2, 3, 5), (3,)]),
 }
 LAZY = {"conj": lambda t: t.conj_physical().conj(), "neg": lambda t: torch._neg_view(-t)}

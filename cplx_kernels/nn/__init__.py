@@ -22,6 +22,7 @@ from cplx_kernels.nn.pooling import (
     MaxPool3d,
     Upsample,
 )
+from cplx_kernels.nn.sync_batchnorm import SyncBatchNorm
 
 __all__ = [
     "Activation",
@@ -48,6 +49,7 @@ __all__ = [
     "MaxPool3d",
     "MultiheadAttention",
     "RMSNorm",
+    "SyncBatchNorm",
     "Upsample",
 ]
 __all__ += activations.__all__  # type: ignore[attr-defined]

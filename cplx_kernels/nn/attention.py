@@ -6,6 +6,7 @@ from torch import Tensor
 
 from cplx_kernels import attention, functional
 from cplx_kernels._checks import check_precision
+from cplx_kernels._tracing import traced_whole
 from cplx_kernels.nn.linear import Linear
 from cplx_kernels.nn.normalization import complex_dtype
 
@@ -124,6 +125,7 @@ class MultiheadAttention(torch.nn.Module):
             mask = padding if mask is None else mask + padding
         return mask
 
+    @traced_whole
     def forward(
         self,
         query: Tensor,

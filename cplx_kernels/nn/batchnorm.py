@@ -1,23 +1,12 @@
 """Batch normalisation, with the activation fused in."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
-from cplx_kernels.activations import Activation
+from cplx_kernels._tracing import traced_whole
+from cplx_kernels.activations import ActivationLike
 from cplx_kernels.nn.normalization import AffineNorm, complex_dtype
 from cplx_kernels.norms.batch import batch_norm
-
-
-@torch.fx.wrap
-def _checked_batch_norm(
-    ranks: tuple[int, ...], input: Tensor, *rest: Any, **options: Any
-) -> Tensor:
-    if ranks and isinstance(input, Tensor) and input.dim() not in ranks:
-        expected = " or ".join(f"{rank}D" for rank in ranks)
-        raise ValueError(f"expected {expected} input (got {input.dim()}D input)")
-    return batch_norm(input, *rest, **options)
 
 
 class _BatchNorm(AffineNorm):
@@ -41,7 +30,7 @@ class _BatchNorm(AffineNorm):
         *,
         bias: bool = True,
         whiten: bool = True,
-        activation: str | Activation | None = None,
+        activation: ActivationLike = None,
     ) -> None:
         super().__init__((num_features,), eps, affine, bias, device, dtype, whiten, activation)
         self.num_features = num_features
@@ -70,10 +59,19 @@ class _BatchNorm(AffineNorm):
         self.reset_running_stats()
         super().reset_parameters()
 
-    def _normalize(self, *arguments: Any, **options: Any) -> Tensor:
-        return _checked_batch_norm(self._ranks, *arguments, **options)
+    def _normalize(
+        self, input: Tensor, mean: Tensor | None, var: Tensor | None, momentum: float | Tensor
+    ) -> Tensor:
+        arguments = self.weight, self.bias, self.training or mean is None, momentum, self.eps
+        return batch_norm(
+            input, mean, var, *arguments, whiten=self.whiten, activation=self.activation
+        )
 
+    @traced_whole
     def forward(self, input: Tensor) -> Tensor:
+        if self._ranks and isinstance(input, Tensor) and input.dim() not in self._ranks:
+            expected = " or ".join(f"{rank}D" for rank in self._ranks)
+            raise ValueError(f"expected {expected} input (got {input.dim()}D input)")
         mean, var, seen = self.running_mean, self.running_var, None
         momentum: float | Tensor = self.momentum or 0.0
         if self.training and not self.track_running_stats:
@@ -82,10 +80,7 @@ class _BatchNorm(AffineNorm):
             seen = self.num_batches_tracked
         if self.momentum is None and seen is not None and var is not None:
             momentum = (seen + 1).to(var.dtype).reciprocal()
-        arguments = mean, var, self.weight, self.bias, self.training or mean is None, momentum
-        output = self._normalize(
-            input, *arguments, self.eps, whiten=self.whiten, activation=self.activation
-        )
+        output = self._normalize(input, mean, var, momentum)
         if seen is not None:
             seen.add_(1)
         return output

@@ -4,8 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from cplx_kernels._tracing import traced_whole
 
-@torch.fx.wrap
+
 def _drop_channels(input: Tensor, axes: int, p: float, training: bool, inplace: bool) -> Tensor:
     """Torch draws the mask, on a tensor with one real element for each channel."""
     dropout = (F.dropout1d, F.dropout2d, F.dropout3d)[axes - 1]
@@ -27,6 +28,7 @@ class Dropout1d(torch.nn.Dropout1d):
     tensor([[[0.+0.j, 0.+0.j]]])
     """
 
+    @traced_whole
     def forward(self, input: Tensor) -> Tensor:
         return _drop_channels(input, 1, self.p, self.training, self.inplace)
 
@@ -40,6 +42,7 @@ class Dropout2d(torch.nn.Dropout2d):
     tensor([[[[0.+0.j, 0.+0.j]]]])
     """
 
+    @traced_whole
     def forward(self, input: Tensor) -> Tensor:
         return _drop_channels(input, 2, self.p, self.training, self.inplace)
 
@@ -51,5 +54,6 @@ class Dropout3d(torch.nn.Dropout3d):
     tensor([[[[0.+0.j, 0.+0.j]]]])
     """
 
+    @traced_whole
     def forward(self, input: Tensor) -> Tensor:
         return _drop_channels(input, 3, self.p, self.training, self.inplace)

@@ -7,15 +7,11 @@ from numbers import Integral
 import torch
 from torch import Tensor
 
-from cplx_kernels.activations import Activation
+from cplx_kernels.activations import ActivationLike
+from cplx_kernels.nn._base import HoldsActivation
 from cplx_kernels.nn.activations import as_module
 from cplx_kernels.norms.arguments import check_eps
 from cplx_kernels.norms.sample import check_groups, group_norm, layer_norm, rms_norm
-
-# Their checks read shapes, so fx records each call whole.
-torch.fx.wrap("group_norm")
-torch.fx.wrap("layer_norm")
-torch.fx.wrap("rms_norm")
 
 
 def complex_dtype(dtype: torch.dtype | None) -> torch.dtype:
@@ -28,12 +24,11 @@ def _as_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
     return (shape,) if isinstance(shape, int | Integral) else tuple(shape)
 
 
-class AffineNorm(torch.nn.Module):
+class AffineNorm(HoldsActivation):
     """What the centring norms hold: a real scale and a complex shift for each feature."""
 
     weight: torch.nn.Parameter | None
     bias: torch.nn.Parameter | None
-    activation: Activation | None
 
     def __init__(
         self,
@@ -44,7 +39,7 @@ class AffineNorm(torch.nn.Module):
         device: torch.device | str | None,
         dtype: torch.dtype | None,
         whiten: bool,
-        activation: str | Activation | None,
+        activation: ActivationLike,
     ) -> None:
         super().__init__()
         check_eps(eps)
@@ -102,7 +97,7 @@ class GroupNorm(AffineNorm):
         *,
         bias: bool = True,
         whiten: bool = True,
-        activation: str | Activation | None = None,
+        activation: ActivationLike = None,
     ) -> None:
         check_groups(num_groups, num_channels)
         super().__init__((num_channels,), eps, affine, bias, device, dtype, whiten, activation)
@@ -141,7 +136,7 @@ class LayerNorm(AffineNorm):
         dtype: torch.dtype | None = None,
         *,
         whiten: bool = True,
-        activation: str | Activation | None = None,
+        activation: ActivationLike = None,
     ) -> None:
         shape = _as_shape(normalized_shape)
         super().__init__(shape, eps, elementwise_affine, bias, device, dtype, whiten, activation)
@@ -157,7 +152,7 @@ class LayerNorm(AffineNorm):
         return f"{self.normalized_shape}, {affine}, {super().extra_repr()}"
 
 
-class RMSNorm(torch.nn.Module):
+class RMSNorm(HoldsActivation):
     """activation(weight x / sqrt(mean |x|^2 + eps)) over the last axes of (..., *normalized_shape).
 
     It takes the arguments of `torch.nn.RMSNorm`, and has its `state_dict`: a complex weight that
@@ -169,7 +164,6 @@ class RMSNorm(torch.nn.Module):
     """
 
     weight: torch.nn.Parameter | None
-    activation: Activation | None
 
     def __init__(
         self,
@@ -179,7 +173,7 @@ class RMSNorm(torch.nn.Module):
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
         *,
-        activation: str | Activation | None = None,
+        activation: ActivationLike = None,
     ) -> None:
         super().__init__()
         check_eps(eps or 0)

@@ -8,20 +8,13 @@ from torch import Tensor
 from cplx_kernels import pooling
 
 
-@torch.fx.wrap
-def _call(name: str, *arguments: Any) -> Any:
-    """fx records this call whole, since the functions branch on their input's layout."""
-    return getattr(pooling, name)(*arguments)
+def _max_window(layer: Any) -> tuple[Any, ...]:
+    window = layer.kernel_size, layer.stride, layer.padding, layer.dilation
+    return *window, layer.ceil_mode, layer.return_indices
 
 
-def _max_pool(name: str, layer: Any, input: Tensor) -> Any:
-    window = layer.kernel_size, layer.stride, layer.padding, layer.dilation, layer.ceil_mode
-    return _call(name, input, *window, layer.return_indices)
-
-
-def _avg_pool(name: str, layer: Any, input: Tensor, *rest: int | None) -> Tensor:
-    window = layer.kernel_size, layer.stride, layer.padding, layer.ceil_mode
-    return _call(name, input, *window, layer.count_include_pad, *rest)
+def _mean_window(layer: Any) -> tuple[Any, ...]:
+    return layer.kernel_size, layer.stride, layer.padding, layer.ceil_mode, layer.count_include_pad
 
 
 class MaxPool1d(torch.nn.MaxPool1d):
@@ -32,7 +25,7 @@ class MaxPool1d(torch.nn.MaxPool1d):
     """
 
     def forward(self, input: Tensor) -> Any:
-        return _max_pool("max_pool1d", self, input)
+        return pooling.max_pool1d(input, *_max_window(self))
 
 
 class MaxPool2d(torch.nn.MaxPool2d):
@@ -43,7 +36,7 @@ class MaxPool2d(torch.nn.MaxPool2d):
     """
 
     def forward(self, input: Tensor) -> Any:
-        return _max_pool("max_pool2d", self, input)
+        return pooling.max_pool2d(input, *_max_window(self))
 
 
 class MaxPool3d(torch.nn.MaxPool3d):
@@ -54,7 +47,7 @@ class MaxPool3d(torch.nn.MaxPool3d):
     """
 
     def forward(self, input: Tensor) -> Any:
-        return _max_pool("max_pool3d", self, input)
+        return pooling.max_pool3d(input, *_max_window(self))
 
 
 class AvgPool1d(torch.nn.AvgPool1d):
@@ -65,7 +58,7 @@ class AvgPool1d(torch.nn.AvgPool1d):
     """
 
     def forward(self, input: Tensor) -> Tensor:
-        return _avg_pool("avg_pool1d", self, input)
+        return pooling.avg_pool1d(input, *_mean_window(self))
 
 
 class AvgPool2d(torch.nn.AvgPool2d):
@@ -76,7 +69,7 @@ class AvgPool2d(torch.nn.AvgPool2d):
     """
 
     def forward(self, input: Tensor) -> Tensor:
-        return _avg_pool("avg_pool2d", self, input, self.divisor_override)
+        return pooling.avg_pool2d(input, *_mean_window(self), self.divisor_override)
 
 
 class AvgPool3d(torch.nn.AvgPool3d):
@@ -87,7 +80,7 @@ class AvgPool3d(torch.nn.AvgPool3d):
     """
 
     def forward(self, input: Tensor) -> Tensor:
-        return _avg_pool("avg_pool3d", self, input, self.divisor_override)
+        return pooling.avg_pool3d(input, *_mean_window(self), self.divisor_override)
 
 
 class AdaptiveAvgPool1d(torch.nn.AdaptiveAvgPool1d):
@@ -98,7 +91,7 @@ class AdaptiveAvgPool1d(torch.nn.AdaptiveAvgPool1d):
     """
 
     def forward(self, input: Tensor) -> Tensor:
-        return _call("adaptive_avg_pool1d", input, self.output_size)
+        return pooling.adaptive_avg_pool1d(input, self.output_size)
 
 
 class AdaptiveAvgPool2d(torch.nn.AdaptiveAvgPool2d):
@@ -109,7 +102,7 @@ class AdaptiveAvgPool2d(torch.nn.AdaptiveAvgPool2d):
     """
 
     def forward(self, input: Tensor) -> Tensor:
-        return _call("adaptive_avg_pool2d", input, self.output_size)
+        return pooling.adaptive_avg_pool2d(input, self.output_size)
 
 
 class AdaptiveAvgPool3d(torch.nn.AdaptiveAvgPool3d):
@@ -120,7 +113,7 @@ class AdaptiveAvgPool3d(torch.nn.AdaptiveAvgPool3d):
     """
 
     def forward(self, input: Tensor) -> Tensor:
-        return _call("adaptive_avg_pool3d", input, self.output_size)
+        return pooling.adaptive_avg_pool3d(input, self.output_size)
 
 
 class Upsample(torch.nn.Upsample):
@@ -132,4 +125,4 @@ class Upsample(torch.nn.Upsample):
 
     def forward(self, input: Tensor) -> Tensor:
         grid = self.size, self.scale_factor, self.mode, self.align_corners
-        return _call("interpolate", input, *grid, self.recompute_scale_factor)
+        return pooling.interpolate(input, *grid, self.recompute_scale_factor)

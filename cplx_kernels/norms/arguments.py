@@ -6,11 +6,16 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from cplx_kernels._checks import check_parameter
+from cplx_kernels._table import row_of
+
 
 def complex_input(input: Tensor, least_rank: int = 2) -> Tensor:
     """A real input counts as lying on the real axis."""
     if not isinstance(input, Tensor):
         raise TypeError(f"input must be a tensor, but got {type(input).__name__}")
+    if input.is_nested or input.layout != torch.strided:
+        raise RuntimeError("input is sparse or nested, but a norm needs a dense tensor")
     if input.dim() < least_rank:
         raise ValueError(
             f"input has shape {list(input.shape)}, but must have at least {least_rank} dimensions"
@@ -61,6 +66,13 @@ def as_matrices(
     """Check a weight or a covariance, and return it as a 2x2 matrix for each feature."""
     check_operand(name, operand, x, (*features, *((2, 2) if whiten else (2,))), real_dtype(x))
     return operand if operand is None or whiten else torch.diag_embed(operand)
+
+
+def for_each_feature(activation: str, parameter: Tensor, x: Tensor, dim: int) -> Tensor:
+    """Check an activation's parameter, and return it in x's precision with a value a feature."""
+    paired = row_of(activation).per_feature == 2
+    check_parameter(parameter, paired, x, dim)
+    return parameter.to(x.dtype if paired else real_dtype(x)).expand(x.shape[dim])
 
 
 def kind_of(whiten: bool) -> str:

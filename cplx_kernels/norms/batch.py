@@ -5,7 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from cplx_kernels.activations import Activation, unpack
+from cplx_kernels._tracing import traced_whole
+from cplx_kernels.activations import ActivationLike
 from cplx_kernels.norms import arguments
 from cplx_kernels.norms.definition import wide_dtype
 from cplx_kernels.norms.dispatch import normalize
@@ -31,7 +32,7 @@ def checked_affine(
     return arguments.as_matrices("weight", weight, x, x.shape[1:2], whiten)
 
 
-def checked_running(x: Tensor, mean: Tensor | None, var: Tensor | None, whiten: bool) -> None:
+def check_running(x: Tensor, mean: Tensor | None, var: Tensor | None, whiten: bool) -> None:
     if (mean is None) != (var is None):
         raise ValueError("running_mean and running_var must both be given, or both be None")
     channels = x.shape[1]
@@ -47,7 +48,7 @@ def normalize_batch(
     eps: float,
     *,
     whiten: bool = True,
-    activation: str | Activation | None = None,
+    activation: ActivationLike = None,
     statistics: tuple[Tensor, Tensor] | None = None,
     correction: int = 0,
 ) -> tuple[Tensor, Tensor]:
@@ -67,7 +68,7 @@ def normalize_batch(
     weight = checked_affine(x, weight, bias, eps, whiten)
     moments = None
     if statistics is not None:
-        checked_running(x, *statistics, whiten)
+        check_running(x, *statistics, whiten)
         mean, var = (statistic.detach() for statistic in statistics)
         rows = torch.view_as_real(mean.resolve_conj())[:, None], var if whiten else var.diag_embed()
         moments = torch.cat(rows, 1).to(wide_dtype(x.device))
@@ -81,7 +82,7 @@ def normalize_batch(
                 weight = torch.eye(2, dtype=x.real.dtype, device=x.device).expand(x.shape[1], 2, 2)
             weight, eps = weight * share**0.5, eps * share
     kind = arguments.kind_of(whiten)
-    return normalize(x, moments, weight, bias, 0, kind, eps, unpack(activation))
+    return normalize(x, moments, weight, bias, 0, kind, eps, activation)
 
 
 def update_running(
@@ -96,6 +97,7 @@ def update_running(
     var.detach().lerp_(covariance * (count / (count - 1)), momentum)
 
 
+@traced_whole
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -107,7 +109,7 @@ def batch_norm(
     eps: float = 1e-5,
     *,
     whiten: bool = True,
-    activation: str | Activation | None = None,
+    activation: ActivationLike = None,
 ) -> Tensor:
     """Normalise each channel over the batch, and apply the activation in the same pass.
 
@@ -136,7 +138,7 @@ def batch_norm(
     x = arguments.complex_input(input)
     running = None if running_mean is None or running_var is None else (running_mean, running_var)
     if training:
-        checked_running(x, running_mean, running_var, whiten)
+        check_running(x, running_mean, running_var, whiten)
     elif running is None:
         raise ValueError("running_mean and running_var are needed when training is False")
     statistics = None if training else running

@@ -11,12 +11,14 @@ mean's two parts, then the 2x2 covariance. The `kind` says what the covariance h
 """
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 from torch._prims_common import suggest_memory_format
 
-from cplx_kernels.activations import Unpacked, apply_plainly
+from cplx_kernels import _pointwise
+from cplx_kernels._table import ACTIVATIONS
 
 #: A determinant below this share of the diagonal's product is rounding noise.
 DETERMINANT_FLOOR = 2.0**-50
@@ -35,12 +37,14 @@ def _by_set(x: Tensor, groups: int) -> tuple[Tensor, Tensor]:
     return x.real.to(wide_dtype(x.device)), x.imag.to(wide_dtype(x.device))
 
 
-def _moments(re: Tensor, im: Tensor, groups: int, kind: str) -> Tensor:
+def _mean(values: Tensor, groups: int) -> Tensor:
     axes = (2, 3) if groups else (0, 2, 3)
-    count = max(math.prod([re.shape[axis] for axis in axes]), 1)
+    return values.sum(axes, keepdim=True) / max(math.prod([values.shape[a] for a in axes]), 1)
 
+
+def _moments(re: Tensor, im: Tensor, groups: int, kind: str) -> Tensor:
     def mean(values: Tensor) -> Tensor:
-        return values.sum(axes, keepdim=True) / count
+        return _mean(values, groups)
 
     if kind == "rms":
         power = mean(re * re + im * im)
@@ -68,33 +72,113 @@ def inverse_root(rr: Tensor, ri: Tensor, ii: Tensor, eps: float) -> tuple[Tensor
     return (ii + eps + root) * scale, -ri * scale, (rr + eps + root) * scale
 
 
+def _entries(of_sets: Tensor, like: Tensor, groups: int) -> tuple[Tensor, ...]:
+    """The six entries of (sets, 3, 2), each shaped to broadcast against a result of `_by_set`."""
+    return of_sets.reshape(like.shape[0] if groups else 1, like.shape[1], 1, 1, 6).unbind(-1)
+
+
+def _standardize(
+    x: Tensor, moments: Tensor | None, groups: int, kind: str, eps: float
+) -> tuple[Tensor, Tensor, Tensor, tuple[Tensor, Tensor, Tensor]]:
+    """The two parts of W (x - mean) by set, the moments, and W = (V + eps I)^(-1/2)."""
+    re, im = _by_set(x, groups)
+    moments = _moments(re, im, groups, kind) if moments is None else moments
+    mean_re, mean_im, rr, ri, _, ii = _entries(moments, re, groups)
+    p, q, r = inverse_root(rr, ri, ii, eps)
+    re, im = re - mean_re, im - mean_im
+    return p * re + q * im, q * re + r * im, moments, (p, q, r)
+
+
+def _channels_last(re: Tensor, im: Tensor, x: Tensor) -> Tensor:
+    """Two parts by set, as a tensor of x's type with the channels on its last axis."""
+    return torch.complex(re.to(x.real.dtype), im.to(x.real.dtype)).reshape(x.shape).movedim(1, -1)
+
+
+def _laid_out(y: Tensor, x: Tensor) -> Tensor:
+    """Undo `_channels_last`, into x's memory format."""
+    if suggest_memory_format(x) == torch.contiguous_format:
+        return y.movedim(-1, 1).contiguous()
+    return y.contiguous().movedim(-1, 1)
+
+
+def _affine(z: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    if weight is not None:
+        a, b, c, d = weight.flatten(1).unbind(1)
+        z = torch.complex(a * z.real + b * z.imag, c * z.real + d * z.imag)
+    return z if bias is None else z + bias
+
+
 def normalize(
     x: Tensor,
     moments: Tensor | None,
     weight: Tensor | None,
     bias: Tensor | None,
+    activation: str,
+    constants: Sequence[float],
+    parameter: Tensor | None,
     groups: int,
     kind: str,
     eps: float,
-    activation: Unpacked,
 ) -> tuple[Tensor, Tensor]:
     """activation(weight (V + eps I)^(-1/2) (x - mean) + bias), and the moments that it used.
 
     `moments` stand in for x's own if they are given. weight is (C, 2, 2) and bias (C,).
     """
-    re, im = _by_set(x, groups)
-    moments = _moments(re, im, groups, kind) if moments is None else moments
-    shaped = moments.reshape(re.shape[0] if groups else 1, re.shape[1], 1, 1, 6)
-    mean_re, mean_im, rr, ri, _, ii = shaped.unbind(-1)
-    w_rr, w_ri, w_ii = inverse_root(rr, ri, ii, eps)
-    re, im = re - mean_re, im - mean_im
-    re, im = w_rr * re + w_ri * im, w_ri * re + w_ii * im
-    re, im = (part.reshape(x.shape).movedim(1, -1).to(x.real.dtype) for part in (re, im))
-    if weight is not None:
-        a, b, c, d = weight.flatten(1).unbind(1)
-        re, im = a * re + b * im, c * re + d * im
-    z = torch.complex(re, im) if bias is None else torch.complex(re, im) + bias
-    y = apply_plainly(z, activation)
-    if suggest_memory_format(x) == torch.contiguous_format:
-        return y.movedim(-1, 1).contiguous(), moments
-    return y.contiguous().movedim(-1, 1), moments
+    re, im, moments, _ = _standardize(x, moments, groups, kind, eps)
+    z = _affine(_channels_last(re, im, x), weight, bias).movedim(-1, 1)
+    y = _pointwise.activate_along(z, None, activation, constants, parameter, 1)
+    return _laid_out(y.movedim(1, -1), x), moments.detach()
+
+
+def pull_back(
+    x: Tensor,
+    moments: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    activation: str,
+    constants: Sequence[float],
+    parameter: Tensor | None,
+    groups: int,
+    kind: str,
+    eps: float,
+    grad: Tensor,
+    averages: Tensor | None,
+) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
+    """The gradients of x, weight, bias and parameter, as the kernels find them, but differentiable.
+
+    With s = W (x - mean), g its gradient, and M a set's mean of g s^T, the gradient of x is
+
+        W (g - mean g - K s),   K = (M + M^T) / 2 + a (W J - J W) / trace W
+
+    where J = (0, 1; -1, 0) and a J is the antisymmetric part of M. `averages`, (sets, 3, 2), stand
+    in for mean g and M if they are given. They are zero for moments that do not depend on x.
+    """
+    re, im, _, (p, q, r) = _standardize(x, moments, groups, kind, eps)
+    standard, dz, shares = _channels_last(re, im, x), grad.movedim(1, -1), None
+    row = ACTIVATIONS[activation]
+    if row.pullback is not None:
+        saved, arguments = _affine(standard, weight, bias), (activation, constants, parameter)
+        saved = _pointwise.activate(saved, *arguments) if row.saves_output else saved
+        dz, shares = _pointwise.pull_back(dz, saved, *arguments)
+    dz, others = dz.to(x.dtype), tuple(range(x.dim() - 1))
+    outer = [a * b for a in (dz.real, dz.imag) for b in (standard.real, standard.imag)]
+    dweight = torch.stack([each.sum(others) for each in outer], 1).unflatten(1, (2, 2))
+
+    g = _affine(dz, None if weight is None else weight.mT, None)
+    g_re, g_im = _by_set(g.movedim(-1, 1), groups)
+    if averages is None:
+        terms = g_re, g_im, g_re * re, g_re * im, g_im * re, g_im * im
+        drift_re, drift_im, m_rr, m_ri, m_ir, m_ii = (_mean(term, groups) for term in terms)
+    else:
+        drift_re, drift_im, m_rr, m_ri, m_ir, m_ii = _entries(averages, re, groups)
+    if kind == "rms":
+        g_re, g_im = g_re - (m_rr + m_ii) * re, g_im - (m_rr + m_ii) * im
+    elif kind == "split":
+        g_re, g_im = g_re - drift_re - m_rr * re, g_im - drift_im - m_ii * im
+    else:
+        a = (m_ri - m_ir) / (2 * (p + r))
+        cross = (m_ri + m_ir) / 2 + (p - r) * a
+        g_re = g_re - drift_re - (m_rr - 2 * q * a) * re - cross * im
+        g_im = g_im - drift_im - cross * re - (m_ii + 2 * q * a) * im
+    dx = _laid_out(_channels_last(p * g_re + q * g_im, q * g_re + r * g_im, x), x)
+    return dx, dweight, dz.sum(others), None if shares is None else shares.sum(others)

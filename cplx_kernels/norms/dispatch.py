@@ -1,9 +1,25 @@
 """Sends a normalisation to the kernels, or to its definition."""
 
+from collections.abc import Callable
+from typing import Any
+
 from torch import Tensor
 
-from cplx_kernels.activations import Unpacked
+from cplx_kernels import activations
+from cplx_kernels._routing import register, run
+from cplx_kernels.activations import ActivationLike, Unpacked
 from cplx_kernels.norms import definition
+
+register("normalize", definition.normalize)
+
+
+def with_activation(
+    activation: ActivationLike, dim: int, norm: Callable[[Unpacked], tuple[Tensor, Any]]
+) -> tuple[Tensor, Any]:
+    """Give `norm` the activation to fuse, or else apply it to the first of the norm's results."""
+    unpacked = activations._to_fuse(activation)
+    y, more = norm(unpacked or activations.unpack(None))
+    return (y if unpacked else activations._call(activation, y, dim)), more
 
 
 def normalize(
@@ -14,8 +30,12 @@ def normalize(
     groups: int,
     kind: str,
     eps: float,
-    activation: Unpacked,
+    activation: ActivationLike,
 ) -> tuple[Tensor, Tensor]:
     """As `definition.normalize`. Moments, given or returned, carry no gradient."""
-    y, moments = definition.normalize(x, moments, weight, bias, groups, kind, eps, activation)
-    return y, moments.detach()
+    y, measured = with_activation(
+        activation,
+        1,
+        lambda fused: run("normalize", x, moments, weight, bias, *fused, groups, kind, eps),
+    )
+    return y, measured if moments is None else moments

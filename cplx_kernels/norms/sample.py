@@ -6,13 +6,15 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from cplx_kernels._checks import check_parameter
-from cplx_kernels.activations import Activation, row_of, unpack
+from cplx_kernels._routing import run
+from cplx_kernels._tracing import traced_whole
+from cplx_kernels.activations import ActivationLike, Unpacked
 from cplx_kernels.norms import arguments
 from cplx_kernels.norms.batch import checked_affine
-from cplx_kernels.norms.dispatch import normalize
+from cplx_kernels.norms.dispatch import normalize, with_activation
 
 
+@traced_whole
 def group_norm(
     input: Tensor,
     num_groups: int,
@@ -21,7 +23,7 @@ def group_norm(
     eps: float = 1e-5,
     *,
     whiten: bool = True,
-    activation: str | Activation | None = None,
+    activation: ActivationLike = None,
 ) -> Tensor:
     """Normalise each group of channels in each sample, by the formula of `batch_norm`.
 
@@ -40,7 +42,7 @@ def group_norm(
     check_groups(num_groups, x.shape[1])
     weight = checked_affine(x, weight, bias, eps, whiten)
     kind = arguments.kind_of(whiten)
-    return normalize(x, None, weight, bias, num_groups, kind, eps, unpack(activation))[0]
+    return normalize(x, None, weight, bias, num_groups, kind, eps, activation)[0]
 
 
 def check_groups(groups: int, channels: int) -> None:
@@ -65,22 +67,26 @@ def _normalize_rows(
     bias: Tensor | None,
     kind: str,
     eps: float,
-    activation: str | Activation | None,
+    activation: ActivationLike,
 ) -> Tensor:
     """A layer norm is a group norm of one group, whose channels are the trailing axes."""
     arguments.check_eps(eps)
-    name, constants, parameter = unpack(activation)
     if len(shape) > 1:
         weight = None if weight is None else weight.flatten(0, -3)
         bias = None if bias is None else bias.flatten()
-        if parameter is not None:
-            check_parameter(parameter, row_of(name).per_feature == 2, x, -1)
-            parameter = parameter.expand(shape).flatten()
     rows = x.reshape(math.prod(x.shape[: -len(shape)]), math.prod(shape))
-    y, _ = normalize(rows, None, weight, bias, 1, kind, eps, (name, constants, parameter))
-    return y.view(x.shape)
+
+    def norm(fused: Unpacked) -> tuple[Tensor, None]:
+        name, constants, parameter = fused
+        if parameter is not None:
+            parameter = arguments.for_each_feature(name, parameter, x, -1).expand(shape).flatten()
+        y, _ = run("normalize", rows, None, weight, bias, name, constants, parameter, 1, kind, eps)
+        return y.view(x.shape), None
+
+    return with_activation(activation, -1, norm)[0]
 
 
+@traced_whole
 def layer_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -89,7 +95,7 @@ def layer_norm(
     eps: float = 1e-5,
     *,
     whiten: bool = True,
-    activation: str | Activation | None = None,
+    activation: ActivationLike = None,
 ) -> Tensor:
     """Normalise over the last axes, by the formula of `batch_norm`.
 
@@ -112,13 +118,14 @@ def layer_norm(
     return _normalize_rows(x, shape, weight, bias, arguments.kind_of(whiten), eps, activation)
 
 
+@traced_whole
 def rms_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
     weight: Tensor | None = None,
     eps: float | None = None,
     *,
-    activation: str | Activation | None = None,
+    activation: ActivationLike = None,
 ) -> Tensor:
     """Compute activation(weight x / sqrt(mean |x|^2 + eps)), with the mean over the last axes.
 

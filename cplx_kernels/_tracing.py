@@ -1,0 +1,26 @@
+"""Lets torch.fx trace models whose layers look at their input's shape or layout."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from torch.fx import Proxy
+from torch.nn import Module
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def traced_whole(function: Function) -> Function:
+    """Make fx record a call of a function or a module's method, as it does with torch's own."""
+
+    @functools.wraps(function)
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        for argument in (*arguments, *options.values()):
+            if isinstance(argument, Proxy):
+                record = argument.tracer.create_proxy
+                if arguments and isinstance(arguments[0], Module):
+                    return record("call_method", function.__name__, arguments, options)
+                return record("call_function", wrapper, arguments, options)
+        return function(*arguments, **options)
+
+    return cast(Function, wrapper)

@@ -1,0 +1,58 @@
+// Each element gets one integer key, so that pooling is a plain maximum, which compilers vectorise.
+// The high bits are those of the squared modulus, as a double: that neither overflows nor
+// underflows, and still has more digits than a float. The low bits hold the pixel, and so break
+// ties.
+#include "kernels.h"
+
+namespace cplx::CPLX_UNIT {
+namespace {
+
+constexpr int64_t kLow = kMostPooledPixels - 1;
+// Above infinity. The pixel counts up from it, and down from kLow in all other keys.
+constexpr int64_t kNaN = 0x7ff8000000000000;
+
+CPLX_INLINE int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
+CPLX_INLINE int64_t moved(int64_t key, int64_t by) { return key >= kNaN ? key + by : key - by; }
+
+CPLX_INLINE int64_t key_of(const float* z, int64_t pixel) {
+  const double re = z[0], im = z[1], square = re * re + im * im;
+  return square == square ? (__builtin_bit_cast(int64_t, square) | kLow) - pixel : kNaN + pixel;
+}
+
+// Takes the maximum down each column of the rows, and then along the windows.
+void pool_row(const PoolAxis& axis, int64_t inner, const WindowRow& row) {
+  int64_t* __restrict columns = row.scratch;
+  int64_t* __restrict best = row.pixels;
+  const int64_t length = axis.size * inner, outputs = axis.windows * inner, stride = axis.stride;
+  for (int64_t r = 0; r < row.rows; ++r) {
+    const int64_t start = row.starts[r];
+    const float* x = row.plane + 2 * start * inner;
+    for (int64_t i = 0; i < length; ++i) {
+      columns[i] = larger(key_of(x + 2 * i, start), r ? columns[i] : 0);
+    }
+  }
+  // A dilated window can miss a very small input. It then points at the first pixel.
+  for (int64_t i = 0; i < outputs; ++i) best[i] = -1;
+  for (int64_t t = 0; row.rows && t < axis.taps; ++t) {
+    const auto [first, begin, end] = row.taps[t];
+    if (inner == 1) {
+      for (int64_t w = begin, at = first + w * stride; w < end; ++w, at += stride) {
+        best[w] = larger(best[w], moved(columns[at], at));
+      }
+      continue;
+    }
+    for (int64_t w = begin, at = first + w * stride; w < end; ++w, at += stride) {
+      for (int64_t c = 0; c < inner; ++c) {
+        best[w * inner + c] = larger(best[w * inner + c], moved(columns[at * inner + c], at));
+      }
+    }
+  }
+  for (int64_t i = 0; i < outputs; ++i) best[i] = (best[i] >= kNaN ? best[i] : ~best[i]) & kLow;
+}
+
+}  // namespace
+}  // namespace cplx::CPLX_UNIT
+
+namespace cplx {
+CPLX_KERNELS(PoolKernels) = {CPLX_UNIT::pool_row};
+}
