@@ -4,6 +4,14 @@ from cplx_kernels import init, nn, optim, reference
 from cplx_kernels._backend import backend_for
 from cplx_kernels.attention import scaled_dot_product_attention
 from cplx_kernels.cast import cast
+from cplx_kernels.conv.functions import (
+    conv1d,
+    conv2d,
+    conv3d,
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose3d,
+)
 from cplx_kernels.functional import grouped_linear, linear, matmul, modewise_linear
 from cplx_kernels.interop.checkpoints import convert_state_dict
 from cplx_kernels.interop.conversion import conversion_report, convert
@@ -34,6 +42,12 @@ __all__ = [
     "backend_for",
     "batch_norm",
     "cast",
+    "conv1d",
+    "conv2d",
+    "conv3d",
+    "conv_transpose1d",
+    "conv_transpose2d",
+    "conv_transpose3d",
     "conversion_report",
     "convert",
     "convert_state_dict",

@@ -22,6 +22,13 @@ def check_precision(precision: str | None) -> None:
         raise ValueError(f"unknown precision {precision!r}; choose from {', '.join(ERROR_LIMITS)}")
 
 
+def layer_dtype(dtype: torch.dtype | None) -> torch.dtype:
+    """What a layer's `dtype` argument means."""
+    if dtype not in (None, torch.complex64, torch.complex128):
+        raise ValueError(f"dtype must be torch.complex64 or torch.complex128, but got {dtype}")
+    return dtype or torch.complex64
+
+
 def finite(name: str, value: float) -> float:
     if isinstance(value, Tensor) and value.requires_grad:
         raise TypeError(f"{name} must be a number, but got a tensor, which would not be trained")

@@ -18,6 +18,7 @@ CALLS = {
     "grouped": (_grouped_linear, [(3, 2, 5), (2, 4, 5), (2, 4)]),
     "modewise": (ck.modewise_linear, [(2, 3, 5), (3, 4, 5)]),
     "norm": (lambda z, b: ck.group_norm(z, 1, None, b, activation="gelu"), [(2, 3, 5), (3,)]),
+    "conv": (lambda x, w, b: ck.conv1d(x, w, b, activation="gelu"), [(2, 3, 6), (4, 3, 2), (4,)]),
     "activate": (lambda z, b: ops.activate(z, b, "gelu", [], None, 1), [(2, 3, 5), (3,)]),
 }
 LAZY = {"conj": lambda t: t.conj_physical().conj(), "neg": lambda t: torch._neg_view(-t)}
@@ -121,7 +122,7 @@ def test_storage_that_is_freed_before_backward_is_an_error(kernel, freed):
         y.backward(grad)
 
 
-@pytest.mark.parametrize("name", ["linear", "modewise", "activate"])
+@pytest.mark.parametrize("name", ["linear", "modewise", "conv", "activate"])
 def test_a_sparse_incoming_gradient(kernel, name):
     """Where the result has been reshaped, torch's own products refuse one too."""
     tensors = [t.requires_grad_() for t in tensors_of(name, kernel)]

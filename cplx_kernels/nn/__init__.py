@@ -6,6 +6,14 @@ from cplx_kernels.nn.activations import *  # noqa: F403
 from cplx_kernels.nn.attention import MultiheadAttention
 from cplx_kernels.nn.batchnorm import BatchNorm1d, BatchNorm2d, BatchNorm3d
 from cplx_kernels.nn.channel_dropout import Dropout1d, Dropout2d, Dropout3d
+from cplx_kernels.nn.conv import (
+    Conv1d,
+    Conv2d,
+    Conv3d,
+    ConvTranspose1d,
+    ConvTranspose2d,
+    ConvTranspose3d,
+)
 from cplx_kernels.nn.dropout import Dropout
 from cplx_kernels.nn.linear import GroupedLinear, Linear
 from cplx_kernels.nn.loss import MSELoss
@@ -35,6 +43,12 @@ __all__ = [
     "BatchNorm1d",
     "BatchNorm2d",
     "BatchNorm3d",
+    "Conv1d",
+    "Conv2d",
+    "Conv3d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
+    "ConvTranspose3d",
     "Dropout",
     "Dropout1d",
     "Dropout2d",

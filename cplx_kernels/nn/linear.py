@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from cplx_kernels import functional
-from cplx_kernels._checks import check_precision
+from cplx_kernels._checks import check_precision, layer_dtype
 from cplx_kernels.activations import ActivationLike
 from cplx_kernels.nn._base import HoldsActivation
 from cplx_kernels.nn.activations import as_module
@@ -28,9 +28,7 @@ class _FusedLayer(HoldsActivation):
         precision: str | None,
     ) -> None:
         super().__init__()
-        dtype = torch.complex64 if dtype is None else dtype
-        if dtype not in (torch.complex64, torch.complex128):
-            raise ValueError(f"dtype must be torch.complex64 or torch.complex128, but got {dtype}")
+        dtype = layer_dtype(dtype)
         check_precision(precision)
         self.out_features, self.in_features = shape[-2:]
         self.precision = precision

@@ -39,6 +39,14 @@ CPLX_INLINE Real sum_of_lanes(Vec v) {
   return v[0];
 }
 
+// Stops the compiler from loading a value anew for each instruction that uses it.
+CPLX_INLINE Vec in_register(Vec v) {
+#if defined(__x86_64__)
+  asm("" : "+v"(v));
+#endif
+  return v;
+}
+
 CPLX_INLINE Vec abs(Vec x) { return Vec(Ints(x) & ~kSignBit); }
 CPLX_INLINE Vec with_sign_of(Vec x, Vec sign) { return Vec(Ints(x) ^ (Ints(sign) & kSignBit)); }
 

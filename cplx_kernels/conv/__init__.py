@@ -1,0 +1,1 @@
+"""Convolution: the public functions, their checks, and the route through a vendor's library."""

@@ -1,0 +1,178 @@
+"""The convolutions, with torch's arguments in torch's order."""
+
+from torch import Tensor
+
+from cplx_kernels.activations import ActivationLike
+from cplx_kernels.conv.arguments import PerAxis, convolve
+
+
+def conv2d(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis | str = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    *,
+    activation: ActivationLike = None,
+    precision: str | None = None,
+) -> Tensor:
+    """Compute activation(x * weight + bias) in one kernel, where * is torch's cross-correlation.
+
+    Nothing is conjugated. The result has channels last if x or the weight has, as in torch.
+
+    Args:
+        x: (batch, in, H, W), or (in, H, W). Either this or the weight may be real, at half the
+            arithmetic.
+        weight: (out, in / groups, kH, kW).
+        bias: (out,), or None.
+        stride, padding, dilation, groups: as for `torch.nn.functional.conv2d`. The padding may be
+            "same" or "valid".
+        activation: as for `ck.linear`. Its features are the output channels.
+        precision: as for `ck.linear`. None follows torch, which on CUDA allows TF32 by default.
+
+    Returns:
+        (batch, out, H', W'), with H' = (H + 2 padding - dilation (kH - 1) - 1) // stride + 1.
+
+    Example:
+        >>> x, weight = torch.ones(1, 1, 2, 3), torch.full((1, 1, 2, 2), 1 - 1j)
+        >>> ck.conv2d(x, weight, activation="relu")
+        tensor([[[[4.+0.j, 4.+0.j]]]])
+    """
+    window = stride, padding, dilation, groups, None
+    return convolve(2, (x, weight, bias), *window, activation, precision)
+
+
+def conv1d(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis | str = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    *,
+    activation: ActivationLike = None,
+    precision: str | None = None,
+) -> Tensor:
+    """As `ck.conv2d`, for x of ([batch,] in, L) and a weight of
+    (out, in / groups, kL).
+
+    Example:
+        >>> x, weight = torch.randn(2, 4, 8), torch.randn(6, 4, 3, dtype=torch.complex64)
+        >>> ck.conv1d(x, weight, activation="relu").shape
+        torch.Size([2, 6, 6])
+    """
+    window = stride, padding, dilation, groups, None
+    return convolve(1, (x, weight, bias), *window, activation, precision)
+
+
+def conv3d(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis | str = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    *,
+    activation: ActivationLike = None,
+    precision: str | None = None,
+) -> Tensor:
+    """As `ck.conv2d`, for x of ([batch,] in, D, H, W) and a weight of
+    (out, in / groups, kD, kH, kW).
+
+    Example:
+        >>> x, weight = torch.randn(2, 4, 8, 8, 8), torch.randn(6, 4, 3, 3, 3, dtype=torch.cfloat)
+        >>> ck.conv3d(x, weight, activation="relu").shape
+        torch.Size([2, 6, 6, 6, 6])
+    """
+    window = stride, padding, dilation, groups, None
+    return convolve(3, (x, weight, bias), *window, activation, precision)
+
+
+def conv_transpose2d(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    output_padding: PerAxis = 0,
+    groups: int = 1,
+    dilation: PerAxis = 1,
+    *,
+    activation: ActivationLike = None,
+    precision: str | None = None,
+) -> Tensor:
+    """The transpose of `conv2d`, with bias and activation, in one kernel. Nothing is conjugated.
+
+    Args:
+        x: (batch, in, H, W), or (in, H, W). Either this or the weight may be real.
+        weight: (in, out / groups, kH, kW).
+        bias: (out,), or None.
+        stride, padding, output_padding, groups, dilation: as for
+            `torch.nn.functional.conv_transpose2d`.
+        activation, precision: as for `ck.conv2d`.
+
+    Returns:
+        (batch, out, H', W'), with
+        H' = (H - 1) stride - 2 padding + dilation (kH - 1) + output_padding + 1.
+
+    Example:
+        >>> x, weight = torch.tensor([[[[1.0, 2.0]]]]), torch.full((1, 1, 1, 2), 1j)
+        >>> ck.conv_transpose2d(x, weight, stride=2)
+        tensor([[[[0.+1.j, 0.+1.j, 0.+2.j, 0.+2.j]]]])
+    """
+    window = stride, padding, dilation, groups, output_padding
+    return convolve(2, (x, weight, bias), *window, activation, precision)
+
+
+def conv_transpose1d(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    output_padding: PerAxis = 0,
+    groups: int = 1,
+    dilation: PerAxis = 1,
+    *,
+    activation: ActivationLike = None,
+    precision: str | None = None,
+) -> Tensor:
+    """As `ck.conv_transpose2d`, for x of ([batch,] in, L) and a weight of
+    (in, out / groups, kL).
+
+    Example:
+        >>> x, weight = torch.randn(2, 4, 8), torch.randn(4, 6, 3, dtype=torch.complex64)
+        >>> ck.conv_transpose1d(x, weight, activation="relu").shape
+        torch.Size([2, 6, 10])
+    """
+    window = stride, padding, dilation, groups, output_padding
+    return convolve(1, (x, weight, bias), *window, activation, precision)
+
+
+def conv_transpose3d(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    output_padding: PerAxis = 0,
+    groups: int = 1,
+    dilation: PerAxis = 1,
+    *,
+    activation: ActivationLike = None,
+    precision: str | None = None,
+) -> Tensor:
+    """As `ck.conv_transpose2d`, for x of ([batch,] in, D, H, W) and a weight of
+    (in, out / groups, kD, kH, kW).
+
+    Example:
+        >>> x, weight = torch.randn(2, 4, 8, 8, 8), torch.randn(4, 6, 3, 3, 3, dtype=torch.cfloat)
+        >>> ck.conv_transpose3d(x, weight, activation="relu").shape
+        torch.Size([2, 6, 10, 10, 10])
+    """
+    window = stride, padding, dilation, groups, output_padding
+    return convolve(3, (x, weight, bias), *window, activation, precision)

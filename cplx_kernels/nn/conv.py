@@ -1,0 +1,219 @@
+"""Complex convolutional layers, with the activation fused in."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn.modules.conv import _ConvNd, _ConvTransposeNd
+
+from cplx_kernels._checks import check_precision, layer_dtype
+from cplx_kernels.activations import ActivationLike
+from cplx_kernels.conv.arguments import PerAxis, convolve, per_axis
+from cplx_kernels.nn._base import HoldsActivation
+from cplx_kernels.nn.activations import as_module
+
+
+class _Convolution(HoldsActivation, _ConvNd):
+    """Torch's base class holds the arguments, and draws the initial values."""
+
+    _axes: int
+
+    def __init__(self, activation: ActivationLike, precision: str | None, **options: Any) -> None:
+        check_precision(precision)
+        least = {"kernel_size": 1, "stride": 1, "dilation": 1, "padding": 0, "output_padding": 0}
+        for name in least:
+            if not isinstance(options[name], str):
+                options[name] = per_axis(name, options[name], self._axes, least[name])
+        options["dtype"] = layer_dtype(options["dtype"])
+        super().__init__(**options)
+        self.precision = precision
+        self.activation = as_module(activation, options["device"], options["dtype"])
+
+    def _convolve(self, x: Tensor, padding: PerAxis | str, extra: PerAxis | None) -> Tensor:
+        operands = x, self.weight, self.bias
+        window = self.stride, padding, self.dilation, self.groups, extra
+        return convolve(self._axes, operands, *window, self.activation, self.precision)
+
+    def extra_repr(self) -> str:
+        text = super().extra_repr()
+        return text if self.precision is None else f"{text}, precision={self.precision!r}"
+
+
+class _Forward(_Convolution):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: PerAxis,
+        stride: PerAxis = 1,
+        padding: PerAxis | str = 0,
+        dilation: PerAxis = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+        *,
+        activation: ActivationLike = None,
+        precision: str | None = None,
+    ) -> None:
+        super().__init__(
+            activation,
+            precision,
+            in_channels=in_channels,
+            out_channels=out_channels,
+            kernel_size=kernel_size,
+            stride=stride,
+            padding=padding,
+            dilation=dilation,
+            transposed=False,
+            output_padding=0,
+            groups=groups,
+            bias=bias,
+            padding_mode=padding_mode,
+            device=device,
+            dtype=dtype,
+        )
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self.padding_mode == "zeros":
+            return self._convolve(input, self.padding, None)
+        padded = F.pad(input, self._reversed_padding_repeated_twice, self.padding_mode)
+        return self._convolve(padded, 0, None)
+
+
+class _Transposed(_Convolution, _ConvTransposeNd):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: PerAxis,
+        stride: PerAxis = 1,
+        padding: PerAxis = 0,
+        output_padding: PerAxis = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: PerAxis = 1,
+        padding_mode: str = "zeros",
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+        *,
+        activation: ActivationLike = None,
+        precision: str | None = None,
+    ) -> None:
+        super().__init__(
+            activation,
+            precision,
+            in_channels=in_channels,
+            out_channels=out_channels,
+            kernel_size=kernel_size,
+            stride=stride,
+            padding=per_axis("padding", padding, self._axes, 0),
+            dilation=dilation,
+            transposed=True,
+            output_padding=output_padding,
+            groups=groups,
+            bias=bias,
+            padding_mode=padding_mode,
+            device=device,
+            dtype=dtype,
+        )
+
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        window: Any = self.stride, self.padding, self.kernel_size, self._axes, self.dilation
+        extra = self._output_padding(input, output_size, *window)  # type: ignore[arg-type]
+        return self._convolve(input, self.padding, extra)
+
+
+class Conv2d(_Forward):
+    """`ck.conv2d` with a weight, a bias and an activation of its own.
+
+    Has the arguments, `state_dict` and seeded initial values of a complex `torch.nn.Conv2d`,
+    and `dtype=None` means complex64. It is no subclass of that, so that a tool which rewrites
+    torch's layers cannot drop the activation.
+
+    Args:
+        activation, precision: as for `ck.conv2d`. A name makes a new module with its defaults.
+
+    Shape:
+        ([batch,] in_channels, H, W), complex or real, to ([batch,] out_channels, H', W').
+
+    Example:
+        >>> layer = ck.nn.Conv2d(4, 6, 3, stride=2, activation="relu")
+        >>> layer(torch.randn(2, 4, 9, 9, dtype=torch.complex64)).shape
+        torch.Size([2, 6, 4, 4])
+    """
+
+    _axes = 2
+
+
+class Conv1d(_Forward):
+    """As `ck.nn.Conv2d`, for inputs of ([batch,] in_channels, L).
+
+    Example:
+        >>> layer = ck.nn.Conv1d(4, 6, 3, stride=2, activation="relu")
+        >>> layer(torch.randn(2, 4, 9, dtype=torch.complex64)).shape
+        torch.Size([2, 6, 4])
+    """
+
+    _axes = 1
+
+
+class Conv3d(_Forward):
+    """As `ck.nn.Conv2d`, for inputs of ([batch,] in_channels, D, H, W).
+
+    Example:
+        >>> layer = ck.nn.Conv3d(4, 6, 3, stride=2, activation="relu")
+        >>> layer(torch.randn(2, 4, 9, 9, 9, dtype=torch.complex64)).shape
+        torch.Size([2, 6, 4, 4, 4])
+    """
+
+    _axes = 3
+
+
+class ConvTranspose2d(_Transposed):
+    """`ck.conv_transpose2d` with a weight, a bias and an activation of its own.
+
+    Has the arguments, `state_dict` and seeded initial values of torch's complex layer of this name,
+    and `dtype=None` means complex64. It is no subclass of that, so that a tool which rewrites
+    torch's layers cannot drop the activation.
+
+    Args:
+        activation, precision: as for `ck.conv2d`. A name makes a new module with its defaults.
+
+    Shape:
+        ([batch,] in_channels, H, W), complex or real, to ([batch,] out_channels, H', W').
+
+    Example:
+        >>> layer = ck.nn.ConvTranspose2d(4, 6, 3, stride=2, activation="relu")
+        >>> layer(torch.randn(2, 4, 9, 9, dtype=torch.complex64)).shape
+        torch.Size([2, 6, 19, 19])
+    """
+
+    _axes = 2
+
+
+class ConvTranspose1d(_Transposed):
+    """As `ck.nn.ConvTranspose2d`, for inputs of ([batch,] in_channels, L).
+
+    Example:
+        >>> layer = ck.nn.ConvTranspose1d(4, 6, 3, stride=2, activation="relu")
+        >>> layer(torch.randn(2, 4, 9, dtype=torch.complex64)).shape
+        torch.Size([2, 6, 19])
+    """
+
+    _axes = 1
+
+
+class ConvTranspose3d(_Transposed):
+    """As `ck.nn.ConvTranspose2d`, for inputs of ([batch,] in_channels, D, H, W).
+
+    Example:
+        >>> layer = ck.nn.ConvTranspose3d(4, 6, 3, stride=2, activation="relu")
+        >>> layer(torch.randn(2, 4, 9, 9, 9, dtype=torch.complex64)).shape
+        torch.Size([2, 6, 19, 19, 19])
+    """
+
+    _axes = 3

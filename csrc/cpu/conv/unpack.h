@@ -1,0 +1,118 @@
+// Takes a block's sums through the epilogue and into the image, without the lanes of the halo.
+#pragma once
+
+#include "../epilogue/epilogue.h"
+#include "kernels.h"
+
+namespace cplx::CPLX_UNIT {
+
+// Rows of sums, each with its real parts and then its imaginary parts.
+struct SumRows {
+  Real* data;
+  int64_t pitch;
+
+  SumRows from(int64_t row) const { return {data + 2 * row * pitch, pitch}; }
+  CPLX_INLINE Complex get(int64_t lane) const {
+    return {load(data + lane), load(data + pitch + lane)};
+  }
+  CPLX_INLINE void set(int64_t lane, Complex z) const {
+    store(data + lane, z.re), store(data + pitch + lane, z.im);
+  }
+};
+
+inline SumRows sums_of(const ImageTask<Real>& t, int64_t phase, int64_t channel) {
+  return SumRows{t.sums, t.sums_pitch}.from(phase * (t.last - t.first) + channel - t.first);
+}
+
+// Lines that follow each other in the image are joined, so that the epilogue sees long runs.
+inline void unpack_channels_first(const ImageTask<Real>& t) {
+  const int64_t phases = t.phase_count;
+  const SumRows run{sums_of(t, phases, t.first).data, phases * t.sums_pitch};
+  const Segment* const end = t.targets + t.target_count;
+  for (int64_t channel = t.first; channel < t.last; ++channel) {
+    const SumRows even = sums_of(t, 0, channel), odd = sums_of(t, 1, channel);
+    for (const Segment *s = t.targets, *start = s; s < end; start = s) {
+      const auto carries_on = [&](int64_t length) {
+        return s < end && s->sample == start->sample && s->pixel == start->pixel + length;
+      };
+      SumRows source = run;
+      int64_t length = s++->count;
+      if (phases == 1 && !carries_on(length)) {
+        source = {even.data + start->at, even.pitch};
+      } else {
+        for (s = start, length = 0; carries_on(length); length += s++->count) {
+          const int64_t at = s->at, count = s->count;
+          if (phases == 1) {
+            for (int64_t i = 0; i < count; i += kLanes) run.set(length + i, even.get(at + i));
+          } else if (phases == 2) {
+            for (int64_t i = 0; i < count; i += 2 * kLanes) {
+              const Complex a = even.get(at + i / 2), b = odd.get(at + i / 2);
+              run.set(length + i, {shuffle<zip_low>(a.re, b.re), shuffle<zip_low>(a.im, b.im)});
+              run.set(length + i + kLanes,
+                      {shuffle<zip_high>(a.re, b.re), shuffle<zip_high>(a.im, b.im)});
+            }
+          } else {
+            for (int64_t phase = 0; phase < phases; ++phase) {
+              const Real* from = sums_of(t, phase, channel).data + at;
+              for (int64_t i = length + phase; i < length + count; i += phases, ++from) {
+                run.data[i] = *from, run.data[run.pitch + i] = from[t.sums_pitch];
+              }
+            }
+          }
+        }
+      }
+      finish_from(t.epilogue, {start->sample, channel, start->pixel, 1, length},
+                  [=](int, int lane) { return source.get(lane); });
+    }
+  }
+}
+
+// Squares of channels x lanes are transposed, and end in the epilogue as rows of pixels.
+inline void unpack_channels_last(const ImageTask<Real>& t) {
+  constexpr int kVectors = 4;
+  const int64_t phases = t.phase_count;
+  const Segment* const end = t.targets + t.target_count;
+  for (int64_t phase = 0; phase < phases; ++phase) {
+    // Rows are the pixels of this phase, from wherever each run starts.
+    const Epilogue rows = with_views(
+        t.epilogue, [&](View view) { return view.col_stride *= phases, transposed(view); });
+    const Segment* first = t.targets;
+    const auto lanes_in = [&](const Segment* s) { return ceil_div(s->count - phase, phases); };
+    for (int64_t at = 0; at < t.lanes; at += kLanes) {
+      while (first < end && first->at + lanes_in(first) <= at) ++first;
+      for (int64_t channel = t.first; channel < t.last; channel += kVectors * kLanes) {
+        const int channels = at_most(kVectors * kLanes, t.last - channel);
+        Complex pixels[kLanes][kVectors];
+        for (int v = 0; v * kLanes < channels; ++v) {
+          const Real* from = sums_of(t, phase, channel + v * kLanes).data + at;
+          for (int part = 0; part < 2; ++part) {
+            Vec square[kLanes];
+#pragma GCC unroll 16
+            for (int i = 0; i < kLanes; ++i) {
+              square[i] =
+                  v * kLanes + i < channels ? load(from + (2 * i + part) * t.sums_pitch) : Vec{};
+            }
+            transpose(square);
+#pragma GCC unroll 16
+            for (int i = 0; i < kLanes; ++i) (part ? pixels[i][v].im : pixels[i][v].re) = square[i];
+          }
+        }
+        for (const Segment* s = first; s < end && s->at < at + kLanes; ++s) {
+          const int64_t low = at_least(at, s->at), high = at_most(at + kLanes, s->at + lanes_in(s));
+          if (low >= high) continue;
+          Epilogue e = rows;
+          const int64_t pixel = s->pixel + (low - s->at) * phases + phase;
+          e.y.data = offset(t.epilogue.y, 0, 0, pixel).data;
+          e.z.data = offset(t.epilogue.z, 0, 0, pixel).data;
+          finish(e, {s->sample, 0, channel, high - low, channels}, pixels[low - at], kVectors);
+        }
+      }
+    }
+  }
+}
+
+inline void unpack(const ImageTask<Real>& t) {
+  has_dense_rows(t.epilogue.y) ? unpack_channels_first(t) : unpack_channels_last(t);
+}
+
+}  // namespace cplx::CPLX_UNIT
