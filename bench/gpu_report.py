@@ -57,7 +57,8 @@ def layer(
     row = ACTIVATIONS[activation]
     x, w = _empty(m, k, real=real_input), _empty(n, k, real=real_weight)
     bias, dz = _empty(n), _empty(m, n)
-    y, b = _empty(m, n, real=row.real_valued), _empty(n, real=True) if row.learnable else None
+    y = _empty(m, n, real=row.real_valued)
+    b = _empty(n, real=row.per_feature == 1) if row.learnable else None
     z = _empty(m, n) if row.pullback and not row.saves_output else None
     constants = list(row.defaults)
     gpu.product(x, w, bias, b, y, z, activation, constants, precision, False, False)

@@ -2,6 +2,7 @@
 
 A pullback takes the incoming gradient g and what the forward pass saved (the output y, or the
 pre-activation z) and returns dL/dRe z + i dL/dIm z, which is torch's convention.
+Given tensors as coefficients, it also returns each element's share of the parameter's gradient.
 """
 
 import math
@@ -12,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 aten = torch.ops.aten
+Coefficient = float | Tensor
 
 
 def _pairs(z: Tensor) -> Tensor:
@@ -62,6 +64,18 @@ softshrink = split(F.softshrink)
 softshrink_pullback = split(lambda g, y, lambd: torch.where(y == 0, 0, g))
 
 
+def prelu(z: Tensor, slope_re: Tensor, slope_im: Tensor) -> Tensor:
+    x = _pairs(z)
+    return _from_pairs(torch.where(x > 0, x, torch.stack([slope_re, slope_im], -1) * x))
+
+
+def prelu_pullback(
+    g: Tensor, z: Tensor, slope_re: Tensor, slope_im: Tensor
+) -> tuple[Tensor, Tensor]:
+    g, x, slopes = _pairs(g), _pairs(z), torch.stack([slope_re, slope_im], -1)
+    return _from_pairs(torch.where(x > 0, g, slopes * g)), _from_pairs(torch.where(x > 0, 0, g * x))
+
+
 def abs2(z: Tensor) -> Tensor:
     return z.real * z.real + z.imag * z.imag
 
@@ -87,7 +101,6 @@ def modrelu(z: Tensor, b: Tensor) -> Tensor:
 
 
 def modrelu_pullback(g: Tensor, z: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    """The gradient of z, and each element's share of the gradient of b."""
     r, u = z.abs(), _direction(z)
     off = _modrelu_is_off(r, b)
     turned = torch.where(off, 0, g * u.conj_physical())
@@ -112,21 +125,50 @@ def cardioid_pullback(g: Tensor, z: Tensor) -> Tensor:
     return g * (0.5 + 0.5 * u.real) - 0.5j * u * ((g * u.conj_physical()).real * u.imag)
 
 
-def _within_gabor_support(z: Tensor, omega: float, scale: float) -> Tensor:
+def _within_gabor_support(z: Tensor, omega: Coefficient, scale: Coefficient) -> Tensor:
     """Clamp z to a square outside which the wavelet underflows, so that nothing overflows."""
+    if isinstance(omega, Tensor) and isinstance(scale, Tensor):
+        omega, scale = omega.detach().abs(), scale.detach().abs()
+        limits = torch.where(scale == 0, math.inf, (omega / scale + 30) / scale).unsqueeze(-1)
+        return _from_pairs(_pairs(z).clamp(-limits, limits))
     limit = abs(omega) / scale**2 + 30 / abs(scale) if scale else math.inf
     return _from_pairs(_pairs(z).clamp(-limit, limit)) if limit < 1e38 else z
 
 
-def gabor(z: Tensor, omega: float, scale: float) -> Tensor:
+def gabor(z: Tensor, omega: Coefficient, scale: Coefficient) -> Tensor:
     z = _within_gabor_support(z, omega, scale)
     return torch.exp(1j * z * omega - abs2(scale * z))
 
 
-def gabor_pullback(g: Tensor, z: Tensor, omega: float, scale: float) -> Tensor:
+def gabor_pullback(
+    g: Tensor, z: Tensor, omega: Coefficient, scale: Coefficient
+) -> Tensor | tuple[Tensor, Tensor]:
     z = _within_gabor_support(z, omega, scale)
     turned = g * gabor(z, omega, scale).conj_physical()
-    return -1j * turned * omega - 2 * scale**2 * turned.real * z
+    dz = -1j * turned * omega - 2 * scale**2 * turned.real * z
+    if not isinstance(scale, Tensor):
+        return dz
+    along_omega = turned.imag * z.real - turned.real * z.imag
+    return dz, torch.complex(along_omega, -2 * scale * turned.real * abs2(z))
+
+
+def log_cosh(z: Tensor) -> Tensor:
+    # Past |Re z| = 20, cosh z only grows by exp |Re z|. Near 0 it is 1 + 2 sinh(z / 2)^2.
+    x = z.real.clamp(-20, 20)
+    far = torch.log(torch.cosh(torch.complex(x, z.imag))) + (z.real - x).abs()
+    is_near = z.detach().abs() < 1
+    half = torch.sinh(torch.where(is_near, z, 0) * 0.5)
+    w = 2 * half * half  # Torch's complex log1p is NaN for subnormal w.
+    near = torch.complex(0.5 * torch.log1p(2 * w.real + abs2(w)), torch.atan2(w.imag, 1 + w.real))
+    return torch.where(is_near, near, far)
+
+
+def log_cosh_pullback(g: Tensor, z: Tensor) -> Tensor:
+    return g * torch.tanh(z).conj_physical()
+
+
+def sin_pullback(g: Tensor, z: Tensor) -> Tensor:
+    return g * torch.cos(z).conj_physical()
 
 
 def gaussian(z: Tensor) -> Tensor:

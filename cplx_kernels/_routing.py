@@ -113,7 +113,7 @@ def _wants_plain_torch() -> bool:
 def _suits_kernels(tensor: Tensor) -> bool:
     return (
         tensor.layout == torch.strided
-        and (tensor.dtype in COMPLEX_OF or not (tensor.is_floating_point() or tensor.is_complex()))
+        and tensor.dtype in COMPLEX_OF
         and tensor.device.type in ("cpu", "cuda", "meta")
         and not is_distributed(tensor)
     )

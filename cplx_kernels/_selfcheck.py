@@ -9,8 +9,8 @@ from torch import Tensor
 
 from cplx_kernels import functional, reference
 from cplx_kernels._checks import ERROR_LIMITS
-from cplx_kernels.activations import ACTIVATIONS
-from cplx_kernels.nn import Gabor, ModReLU
+from cplx_kernels.activations import ACTIVATIONS, apply_plainly
+from cplx_kernels.nn.activations import Gabor, ModReLU, as_module
 
 #: An activation may amplify the product's error by a few ulps.
 _ACTIVATION_LIMIT = 2 * ERROR_LIMITS["highest"]
@@ -66,9 +66,12 @@ def checks(device: torch.device) -> Iterator[tuple[str, float, float]]:
     operands = random(3, 9, 5, 7), random(9, 6, 5, 7)
     yield "per mode", _error(modewise, reference.modewise_linear, *operands), limit
 
-    modules = {"modrelu": ModReLU(bias=-0.3, device=device), "gabor": Gabor(2, 1.5)}
-    for name in ACTIVATIONS:
-        activation = modules.get(name, name)
-        on_cpu = activation if isinstance(activation, str) else copy.deepcopy(activation).cpu()
+    modules = {name: as_module(name) for name in ACTIVATIONS}
+    modules |= {"modrelu": ModReLU(bias=-0.3), "gabor": Gabor(2, 1.5)}
+    modules["learnable gabor"] = Gabor(2, 1.5, learnable=True)
+    for name, on_cpu in modules.items():
+        activation = copy.deepcopy(on_cpu).to(device)
         pair = partial(linear, activation=activation), partial(reference.linear, activation=on_cpu)
         yield name, _error(*pair, *dense(37, 21, 35)), _ACTIVATION_LIMIT
+        exact = partial(apply_plainly, activation=on_cpu)
+        yield f"{name} alone", _error(activation, exact, 0.4 * random(3, 7, 19).mT), limit

@@ -166,6 +166,7 @@ ACTIVATIONS: dict[str, Row] = {
         f.gabor,
         f.gabor_pullback,
         (10.0, 10.0),
+        per_feature=2,
         # Within the envelope, and a radian or so of the wave.
         start=lambda omega, scale: (0, 0.7 / max(0.7, _largest(omega), _largest(scale))),
         symmetry=Symmetry(bounded=True),
@@ -177,6 +178,13 @@ ACTIVATIONS: dict[str, Row] = {
         f.odd_rational_pullback,
         start=(0, 0.5),  # Turns back at r = 1.
         symmetry=Symmetry(ANY_PHASE, odd=True, bounded=True),
+    ),
+    "prelu": _rectifier(f.prelu, f.prelu_pullback, per_feature=2, symmetry=None),
+    # It is flat at 0, and singular at +-i pi/2.
+    "log_cosh": Row(f.log_cosh, f.log_cosh_pullback, start=(1, 0.3), real_start=(1, 0.5)),
+    # It grows as exp |Im z|.
+    "sin": Row(
+        torch.sin, f.sin_pullback, start=(0, 0.3), real_start=(0, 0.7), on_real_axis=torch.sin
     ),
 }
 

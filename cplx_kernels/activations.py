@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from cplx_kernels._layouts import over_jagged
 from cplx_kernels._pointwise import activate, activate_along, coefficients
-from cplx_kernels._routing import run
+from cplx_kernels._routing import register, run
 from cplx_kernels._table import ACTIVATIONS, Start, row_of
 
 __all__ = ["ACTIVATIONS", "Activation", "activate", "row_of", "unpack"]
@@ -82,9 +81,11 @@ def _alone(
     if inplace and z.is_complex():
         kept = z if ACTIVATIONS[name].saves_output else z.clone()
         return z.copy_(_alone(kept, name, constants, parameter, dim, False))
-    if z.is_nested:
-        return over_jagged(activate_along, (z, None, name, constants, parameter, dim), name, 0)
-    return activate_along(z, None, name, constants, parameter, dim)
+    arguments = z, None, name, constants, parameter, dim
+    return activate_along(*arguments) if name == "identity" else run("activate", *arguments)
+
+
+register("activate", activate_along, own_axes=0)
 
 
 def fusable(activation: ActivationLike) -> Unpacked | None:
@@ -137,6 +138,8 @@ def _call(activation: Any, z: Tensor, dim: int) -> Tensor:
     """Call a module on a layer's result, whose features are along `dim`."""
     if not isinstance(activation, Activation) or type(activation).dim is None:
         return activation(z)
+    if isinstance(z, Tensor) and z.dim() == 1:  # A single sample has no axis 1.
+        return _call(activation, z[None], -1)[0]
     own = cast(int, activation.dim)
     return activation(z.movedim(dim, own)).movedim(own, dim)
 

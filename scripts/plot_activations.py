@@ -9,12 +9,14 @@ from matplotlib.figure import Figure
 
 import cplx_kernels as ck
 from cplx_kernels.activations import ACTIVATIONS
+from cplx_kernels.nn.activations import as_module
 
 REACH, POINTS = 2.5, 160
-#: Settings under which these three show their shape at this reach.
+#: Settings under which these show their shape at this reach.
 SHOWN_WITH = {
     "leaky_relu": (ck.nn.LeakyReLU(0.2), "slope 0.2"),
     "modrelu": (ck.nn.ModReLU(bias=-1), "b = -1"),
+    "prelu": (ck.nn.PReLU(), "slopes 0.25"),
     "gabor": (ck.nn.Gabor(2, 0.9), "omega 2, scale 0.9"),
 }
 
@@ -23,12 +25,11 @@ SHOWN_WITH = {
 def main(path: str) -> None:
     axis = torch.linspace(-REACH, REACH, POINTS)
     plane = torch.complex(axis[None, :], axis[:, None])
-    one = torch.ones(1, 1, dtype=torch.complex64)
-    figure = Figure(figsize=(10, 5.7), layout="constrained")
+    figure = Figure(figsize=(11, 5.4), layout="constrained")
     panels = figure.subplots(3, math.ceil(len(ACTIVATIONS) / 3), sharex=True, sharey=True)
     for name, panel in zip(ACTIVATIONS, panels.flat, strict=False):
         activation, note = SHOWN_WITH.get(name, (name, ""))
-        y = ck.linear(plane[..., None], one, None, activation)[..., 0].to(torch.complex64)
+        y = as_module(activation)(plane).to(torch.complex64)
         brightness = y.abs() / (y.abs() + 0.5)
         hue = y.angle() / (2 * math.pi) % 1
         colours = torch.stack([hue, torch.full_like(hue, 0.85), brightness], -1)

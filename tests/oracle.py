@@ -5,7 +5,10 @@ import copy
 import torch
 
 import cplx_kernels as ck
+from cplx_kernels.activations import ACTIVATIONS
 
+#: What `activation_for` takes.
+EVERY_ACTIVATION = [*ACTIVATIONS, "learnable gabor"]
 LIMITS = {"highest": 2e-6, "high": 1e-3, "medium": 5e-3}
 
 
@@ -16,7 +19,7 @@ def randn(*shape, device="cpu", real=False):
 def widen(value):
     """The same value in double precision, on the CPU, as a new leaf."""
     if isinstance(value, torch.nn.Module):
-        return copy.deepcopy(value).cpu().double()
+        return ck.cast(copy.deepcopy(value).cpu(), torch.complex128)
     if not isinstance(value, torch.Tensor):
         return value
     dtype = torch.complex128 if value.is_complex() else torch.float64
@@ -71,5 +74,12 @@ def activation_for(name, features=1, device="cpu"):
         # Negative, since near 0 a positive bias multiplies the rounding of z by b / |z|^2.
         torch.nn.init.uniform_(module.bias, -0.5, -0.1)
         return module
+    if name == "prelu":
+        module = ck.nn.PReLU(features, device=device, dim=-1)
+        torch.nn.init.uniform_(module.weight, -0.5, 0.5)
+        return module
+    if name == "learnable gabor":
+        both = (torch.nn.Parameter(torch.rand(features).to(device) + least) for least in (2, 1))
+        return ck.nn.Gabor(*both)
     modules = {"gabor": ck.nn.Gabor(2, 1.5), "softshrink": ck.nn.Softshrink(0.2)}
     return modules.get(name, name)

@@ -49,6 +49,9 @@ CLOSED_FORMS = {
     "gaussian": lambda z: math.exp(-(abs(z) ** 2)),
     "lorentzian": lambda z: 1 / (1 + abs(z) ** 2),
     "odd_rational": lambda z: z / (1 + abs(z) ** 2),
+    "prelu": lambda z: _split(lambda x: max(x, 0.25 * x), z),
+    "log_cosh": lambda z: cmath.log(cmath.cosh(z)),
+    "sin": cmath.sin,
 }
 
 
@@ -61,7 +64,7 @@ def test_closed_forms(backend, name):
     points = [0.75 + 0.25j, -1.5 + 0.125j, 0.0625 - 0.03125j, -0.25 - 2j, 1 + 0j, 1j]
     expected = torch.tensor([CLOSED_FORMS[name](z) for z in points])
     assert_close(probe(points, _module(name), backend)[0], expected, 1e-6)
-    assert_close(_module(name)(torch.tensor(points)), expected, 1e-6)
+    assert_close(_module(name).to(backend)(torch.tensor(points, device=backend)), expected, 1e-6)
 
 
 @pytest.mark.parametrize(
@@ -80,6 +83,10 @@ def test_closed_forms(backend, name):
         ("odd_rational", 1e25j, 1e-25j, 0),
         ("gabor", 3e38 - 3e38j, 0, 0),
         ("gabor", 0, 1, -10j),
+        ("log_cosh", 1e-10, 5e-21, 1e-10),
+        ("log_cosh", -200 + 3j, 200 - math.log(2) - 3j, -1),
+        ("log_cosh", 3e38, 3e38, 1),
+        ("prelu", 0, 0, 0.25),
     ],
 )
 def test_hard_points(backend, name, z, value, gradient):

@@ -6,9 +6,18 @@ from torch.autograd import gradcheck, gradgradcheck
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import cplx_kernels as ck
-from cplx_kernels.activations import ACTIVATIONS, unpack
+from cplx_kernels.activations import unpack
 from cplx_kernels.functional import _grouped_linear
-from tests.oracle import activation_for, assert_close, assert_matches, operands, randn, widen
+from cplx_kernels.nn.activations import as_module
+from tests.oracle import (
+    EVERY_ACTIVATION,
+    activation_for,
+    assert_close,
+    assert_matches,
+    operands,
+    randn,
+    widen,
+)
 
 ops = torch.ops.cplx_kernels
 
@@ -17,9 +26,9 @@ def double(*shape, real=False):
     return widen(0.5 * randn(*shape, real=real)).requires_grad_()
 
 
-@pytest.mark.parametrize("name", ACTIVATIONS)
+@pytest.mark.parametrize("name", EVERY_ACTIVATION)
 def test_gradcheck(name):
-    _, constants, parameter = unpack(widen(activation_for(name, 2)))
+    name, constants, parameter = unpack(widen(activation_for(name, 2)))
     inputs = double(3, 2), double(2, 2), double(2), parameter
 
     def function(x, weight, bias, parameter):
@@ -29,10 +38,12 @@ def test_gradcheck(name):
     assert gradgradcheck(function, inputs)
 
 
-@pytest.mark.parametrize("name", ACTIVATIONS)
+@pytest.mark.parametrize("name", EVERY_ACTIVATION)
 def test_differentiable_backward_equals_the_fused_one(name):
     inputs = double(9, 5), double(7, 5), double(7)
-    y = ck.linear(*inputs, widen(activation_for(name, 7)))
+    activation = as_module(widen(activation_for(name, 7)))
+    y = ck.linear(*inputs, activation)
+    inputs = *inputs, *activation.parameters()
     grad = torch.randn_like(y)
     fused = torch.autograd.grad(y, inputs, grad, retain_graph=True)
     for a, b in zip(torch.autograd.grad(y, inputs, grad, create_graph=True), fused, strict=True):

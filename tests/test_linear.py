@@ -8,15 +8,22 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import cplx_kernels as ck
-from cplx_kernels.activations import ACTIVATIONS
-from tests.oracle import activation_for, assert_close, assert_matches, operands, randn, widen
+from tests.oracle import (
+    EVERY_ACTIVATION,
+    activation_for,
+    assert_close,
+    assert_matches,
+    operands,
+    randn,
+    widen,
+)
 
 
 def check(*arguments, limit=2e-6):
     assert_matches(ck.linear, ck.reference.linear, *arguments, limit=limit)
 
 
-@pytest.mark.parametrize("name", ACTIVATIONS)
+@pytest.mark.parametrize("name", EVERY_ACTIVATION)
 @pytest.mark.parametrize("rows", [2, 37])
 def test_activations(backend, name, rows):
     check(*operands(rows, 21, 35, backend), activation_for(name, 35, backend), limit=3e-6)
@@ -86,10 +93,12 @@ def test_empty_sizes(backend, name, shape):
     check(x, weight, bias, activation_for(name, 1, backend))
 
 
-@pytest.mark.parametrize("name", ACTIVATIONS)
+@pytest.mark.parametrize("name", EVERY_ACTIVATION)
 def test_complex128(backend, name):
     arguments = [t.detach().cdouble().requires_grad_() for t in operands(9, 5, 7, backend)]
-    check(*arguments, activation_for(name, 7, backend), limit=1e-7 if name == "modrelu" else 1e-14)
+    activation = activation_for(name, 7, backend)
+    narrow_parameter = name in ("modrelu", "prelu", "learnable gabor")
+    check(*arguments, activation, limit=1e-7 if narrow_parameter else 1e-14)
 
 
 @pytest.mark.parametrize("real", [None, "x", "weight"])

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cplx_kernels import functional
+from cplx_kernels._pointwise import coefficients
 from cplx_kernels.activations import ACTIVATIONS, Activation
 from cplx_kernels.reference import _four_products
 
@@ -31,17 +32,30 @@ _PLAIN: dict[str, Callable[..., Tensor]] = {
     "cardioid": lambda z: z * (0.5 + 0.5 * torch.cos(z.angle())),
     "gabor": lambda z, omega, s: torch.exp(1j * omega * z - s * s * (z.real**2 + z.imag**2)),
     "odd_rational": lambda z: z / (1 + z.real**2 + z.imag**2),
+    "log_cosh": lambda z: torch.log(torch.cosh(z)),
 }
+
+
+def _prelu(z: Tensor, slopes: Tensor) -> Tensor:
+    """One call of torch's kernel, to which each part of each feature is a channel."""
+    parts = torch.view_as_real(z).reshape(-1, 2 * len(slopes))
+    y = F.prelu(parts, torch.view_as_real(slopes).flatten())
+    return torch.view_as_complex(y.view(*z.shape, 2))
 
 
 def plain(activation: Activation) -> Callable[[Tensor], Tensor]:
     """The activation in plain torch. A split one runs once, on both parts."""
     name, constants, parameter = activation._unpack()
-    arguments = constants if parameter is None else (parameter,)
     if name in _SPLIT:
         split = _SPLIT[name]
-        return lambda z: torch.view_as_complex(split(torch.view_as_real(z), *arguments))
+        return lambda z: torch.view_as_complex(split(torch.view_as_real(z), *constants))
+    if name == "prelu":
+        assert parameter is not None
+        return lambda z: _prelu(z, parameter)
     function = _PLAIN.get(name, ACTIVATIONS[name].function)
+    if parameter is not None and parameter.is_complex():  # It is put together anew at each call.
+        return lambda z: function(z, *coefficients(*activation._unpack()[1:]))
+    arguments = coefficients(constants, parameter)
     return lambda z: function(z, *arguments)
 
 

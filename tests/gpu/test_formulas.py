@@ -12,6 +12,7 @@ ULP = 2.0**-23
 
 
 def parameter_of(name, value, *shape):
+    value = value + 0.25j if ACTIVATIONS[name].per_feature == 2 else value
     return torch.full(shape, value, device=DEVICE) if ACTIVATIONS[name].learnable else None
 
 

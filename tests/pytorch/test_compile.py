@@ -45,7 +45,9 @@ def test_every_activation_in_training_and_inference():
     x = torch.randn(19, 5, dtype=torch.complex64) / 4
 
     def run(x):
-        return torch.cat([layer(x.conj()) for layer in layers])
+        return torch.cat(
+            [f(x.conj())[:, :3] for layer in layers for f in (layer, layer.activation)]
+        )
 
     compiled = torch.compile(run, backend="aot_eager", fullgraph=True)
     assert_same(results(compiled, layers, x), results(run, layers, x))

@@ -90,6 +90,15 @@ def test_offloading_loads_a_fused_activations_parameter(backend):
     assert_close(model(x), right)
 
 
+@pytest.mark.parametrize("leading", [(), (3,), (2, 3)])
+def test_a_wrapped_activation_still_follows_the_layers_features(leading):
+    layer, x = ck.nn.Linear(5, 4, activation=activation_for("prelu", 4)), randn(*leading, 5)
+    layer.activation.dim, right, calls = 1, layer(x), []
+    layer.activation.register_forward_pre_hook(lambda *_: calls.append(1))
+    assert_close(layer(x), right)
+    assert calls
+
+
 def test_a_pruned_parameter_of_a_fused_activation_is_renewed():
     layer, x = ck.nn.Linear(5, 4, activation=activation_for("modrelu", 4)), batch()
     twin = copy.deepcopy(layer)

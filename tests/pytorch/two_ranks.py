@@ -11,8 +11,7 @@ from torch.distributed.tensor import DTensor, Replicate, Shard
 from torch.nn.parallel import DistributedDataParallel
 
 import cplx_kernels as ck
-from cplx_kernels.activations import ACTIVATIONS
-from tests.oracle import activation_for, assert_matches, operands, randn
+from tests.oracle import EVERY_ACTIVATION, activation_for, assert_matches, operands, randn
 from tests.pytorch.models import batch, seeded_model
 
 
@@ -72,7 +71,7 @@ def check_dtensors():
         return run
 
     torch.manual_seed(0)
-    for placements, name in itertools.product(SPLITS.values(), ACTIVATIONS):
+    for placements, name in itertools.product(SPLITS.values(), EVERY_ACTIVATION):
         arguments = *operands(6, 8, 10), activation_for(name, 10)
         assert_matches(split(ck.linear, placements), ck.reference.linear, *arguments, limit=3e-6)
     a, b = randn(4, 6, 2).requires_grad_(), randn(6, 2, 2).requires_grad_()

@@ -1,9 +1,12 @@
 """Split activations, which apply a real function f to each part: f(Re z) + i f(Im z)."""
 
+import torch
+from torch import Tensor
+
 from cplx_kernels._checks import finite
 from cplx_kernels.activations import Activation, Unpacked
 
-__all__ = ["GELU", "CReLU", "LeakyReLU", "Real", "Softshrink", "SplitSigmoid", "SplitTanh"]
+__all__ = ["GELU", "CReLU", "LeakyReLU", "PReLU", "Real", "Softshrink", "SplitSigmoid", "SplitTanh"]
 
 
 class CReLU(Activation):
@@ -51,6 +54,62 @@ class LeakyReLU(Activation):
 
     def extra_repr(self) -> str:
         return f"negative_slope={self.negative_slope}" + ", inplace=True" * self.inplace
+
+
+class PReLU(Activation):
+    """Split PReLU: a part x becomes x if it is positive, else a x, with a learnable slope a.
+
+    `weight` is complex, of shape (num_parameters,). Its real part holds the slopes of Re z, and its
+    imaginary part those of Im z.
+
+    Args:
+        num_parameters: 1 for one pair of slopes, or the size of axis `dim` for one a channel.
+        init: the initial value of every slope.
+        device, dtype: of the weight. A real dtype stands for the complex one of that width.
+        dim: the axis of the channels. A fused one uses the layer's output features instead.
+
+    Example:
+        >>> ck.nn.PReLU()(torch.tensor([1 - 4j, -8 + 1j])).detach()
+        tensor([ 1.-1.j, -2.+1.j])
+    """
+
+    name = "prelu"
+    dim = 1
+
+    def __init__(
+        self,
+        num_parameters: int = 1,
+        init: float = 0.25,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+        *,
+        dim: int = 1,
+    ) -> None:
+        super().__init__()
+        if num_parameters < 1:
+            raise ValueError(f"num_parameters must be at least 1, but got {num_parameters}")
+        self.num_parameters = num_parameters
+        self.init = finite("init", init)
+        self.dim = dim
+        dtype = torch.promote_types(dtype or torch.complex64, torch.complex64)
+        self.weight = torch.nn.Parameter(torch.empty(num_parameters, device=device, dtype=dtype))
+        self.reset_parameters()
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        self.weight.fill_(complex(self.init, self.init))
+
+    def _unpack(self) -> Unpacked:
+        return self.name, (), self.weight
+
+    @classmethod
+    def _holding(cls, parameter: Tensor) -> Activation:
+        module = cls(len(parameter))
+        module.weight = torch.nn.Parameter(parameter)
+        return module
+
+    def extra_repr(self) -> str:
+        return f"num_parameters={self.num_parameters}" + f", dim={self.dim}" * (self.dim != 1)
 
 
 class GELU(Activation):
