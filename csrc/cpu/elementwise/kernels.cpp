@@ -2,16 +2,31 @@
 #include "kernels.h"
 
 #include "../epilogue/epilogue.h"
+#include "../simd/prefetch.h"
 
 namespace cplx::CPLX_UNIT {
 namespace {
 
+bool is_stream(const View& view) { return view.complex && has_dense_rows(view) && !view.conjugate; }
+
+CPLX_INLINE void prefetch_ahead_of(const View& view, int col) {
+  CPLX_UNIT::prefetch_ahead_of(view.data + col * view.col_stride);
+}
+
 void forward(const ActivationForward<Real>& f, const Block& block) {
-  const int cols = block.cols;
+  const Epilogue& e = f.epilogue;
+  const bool streams =
+      is_stream(f.x) && is_stream(e.y) && !e.z.data && !e.bias.data && !e.activation.parameter.data;
+  const int cols = block.cols, done = streams ? cols / kLanes * kLanes : 0;
   for (int64_t row = block.row; row < block.row + block.rows; ++row) {
     const View x = offset(f.x, block.group, row, block.col);
-    finish_from(f.epilogue, {block.group, row, block.col, 1, cols},
-                [&](int, int col) { return read(x, 0, col, cols - col); });
+    const View y = offset(e.y, block.group, row, block.col);
+    activate_stream(e.activation.formula, x.data, y.data, done / kLanes,
+                    constants_of(e.activation));
+    finish_from(e, {block.group, row, block.col + done, 1, cols - done}, [&](int, int col) {
+      prefetch_ahead_of(x, col), prefetch_ahead_of(y, col);
+      return read(x, 0, done + col, cols - done - col);
+    });
   }
 }
 
@@ -30,6 +45,8 @@ __attribute__((noinline)) void pull_back_run(const ActivationBackward<Real>& b, 
   Complex grads[kRun], values[kRun];
   values[0] = Complex{};  // GCC cannot tell that the run is never empty
   for (int v = 0; v < count; ++v) {
+    prefetch_ahead_of(grad, v * kLanes), prefetch_ahead_of(saved, v * kLanes);
+    prefetch_ahead_of(dz, v * kLanes);
     grads[v] = read(grad, 0, v * kLanes, left - v * kLanes);
     values[v] = read(saved, 0, v * kLanes, left - v * kLanes);
   }
@@ -74,13 +91,20 @@ void backward_by_column(const ActivationBackward<Real>& b, const Block& block, R
 void backward_by_row(const ActivationBackward<Real>& b, const Block& block, Real* sums,
                      int64_t pitch) {
   const int cols = block.cols, used = at_most(kRun, ceil_div(cols, kLanes));
+  const bool streams = !sums && is_stream(b.grad) && is_stream(b.saved) && is_stream(b.dz);
+  const int done = streams ? cols / kLanes * kLanes : 0;
   for (int64_t row = 0; row < block.rows; ++row) {
     const View parameter = offset(b.activation.parameter, block.group, block.row + row, 0);
     const Complex coefficients =
         parameter.data ? read(parameter, 0, 0, kLanes) : constants_of(b.activation);
     Complex dbias[kRun], dparameter[kRun];
     for (int v = 0; sums && v < used; ++v) dbias[v] = dparameter[v] = Complex{};
-    for (int col = 0; col < cols; col += kRun * kLanes) {
+    const auto start = [&](const View& view) {
+      return offset(view, block.group, block.row + row, block.col).data;
+    };
+    pull_back_stream(b.activation.formula, start(b.grad), start(b.saved), start(b.dz),
+                     done / kLanes, coefficients);
+    for (int col = done; col < cols; col += kRun * kLanes) {
       pull_back_run(b, block.group, block.row + row, block.col + col, cols - col,
                     {&coefficients, 0}, b.dbias.data ? dbias : nullptr,
                     b.dparameter.data ? dparameter : nullptr);

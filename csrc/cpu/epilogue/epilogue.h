@@ -33,6 +33,25 @@ void activate(int formula, Complex* values, int count, Coefficients coefficients
 void pull_back(int formula, Complex* grads, const Complex* saved, int count,
                Coefficients coefficients, Complex* dcoefficients);
 
+// The same two straight from memory to memory, so that arithmetic overlaps with the transfers. Each
+// operand is `count` whole vectors of adjacent complex numbers.
+void activate_stream(int formula, const Real* z, Real* y, int count, const Complex& coefficients);
+void pull_back_stream(int formula, const Real* grad, const Real* saved, Real* dz, int count,
+                      const Complex& coefficients);
+
+// A stage of the derivative of the pullback of `grads`, along none, one or both of two directions
+// in which `saved` moves.
+struct Directed {
+  Complex* results;
+  const Complex *grads, *saved, *first, *second;
+  int count;
+  const Complex& coefficients;
+};
+
+// Only smooth formulas have these derivatives.
+bool is_smooth(int formula);
+void pull_back_along(int formula, int directions, const Directed& stage);
+
 // Ends a tile of at most kStage rows. sums(row, col) gives the vector that starts there. The bias
 // and the parameter are read from the tile's first row.
 template <typename Sums>

@@ -2,9 +2,12 @@
 // output y or the pre-activation z, as the argument's name says. c holds the two coefficients, and
 // a learnable activation writes their gradients to dc. Gradients are dL/dRe + i dL/dIm. Real-valued
 // activations use only the real part of y and of g.
+//
+// A smooth formula's backward is a template, so that dual numbers give its higher derivatives. It
+// takes conditions on value_of(x). Where |x| is known to be -x it says 0 - x, whose slope is right
+// at 0 too.
 #pragma once
 
-#include "../simd/elementary.h"
 #include "loops.h"
 
 namespace cplx::CPLX_UNIT {
@@ -12,10 +15,13 @@ namespace cplx::CPLX_UNIT {
 // f(Re z) + i f(Im z).
 template <typename F>
 struct Split {
+  static constexpr bool kPartsAlike = true;
   static CPLX_INLINE Complex forward(Complex z, Complex c) {
     return {F::forward(z.re, c.re), F::forward(z.im, c.re)};
   }
-  static CPLX_INLINE Complex backward(Complex g, Complex saved, Complex c, Complex&) {
+  template <typename V>
+  static CPLX_INLINE ComplexOf<V> backward(ComplexOf<V> g, ComplexOf<V> saved, ComplexOf<V> c,
+                                           ComplexOf<V>&) {
     return {F::backward(g.re, saved.re, c.re), F::backward(g.im, saved.im, c.re)};
   }
 };
@@ -48,7 +54,8 @@ struct PRelu {
 
 struct Gelu {
   static CPLX_INLINE Vec forward(Vec z, Vec) { return z * normal(z).cdf; }
-  static CPLX_INLINE Vec backward(Vec g, Vec z, Vec) {
+  template <typename V>
+  static CPLX_INLINE V backward(V g, V z, V) {
     const auto [cdf, pdf] = normal(z);
     return g * fma(z, pdf, cdf);
   }
@@ -59,7 +66,10 @@ struct RealTanh {
     const Vec e = exp(-2 * abs(z)).minus_one;
     return with_sign_of(abs(e / (e + 2)), z);
   }
-  static CPLX_INLINE Vec backward(Vec g, Vec y, Vec) { return g * fma(-y, y, splat(1)); }
+  template <typename V>
+  static CPLX_INLINE V backward(V g, V y, V) {
+    return g * fma(-y, y, splat(1));
+  }
 };
 
 struct Sigmoid {
@@ -67,7 +77,10 @@ struct Sigmoid {
     const Vec e = exp(-abs(z)).value;
     return (z < 0 ? e : splat(1)) / (e + 1);
   }
-  static CPLX_INLINE Vec backward(Vec g, Vec y, Vec) { return g * y * (1 - y); }
+  template <typename V>
+  static CPLX_INLINE V backward(V g, V y, V) {
+    return g * y * (1 - y);
+  }
 };
 
 struct Softshrink {
@@ -81,24 +94,44 @@ struct Softshrink {
 template <typename F>
 struct OfNorm {
   static CPLX_INLINE Complex forward(Complex z, Complex) { return {F::value(norm(z)), Vec{}}; }
-  static CPLX_INLINE Complex backward(Complex g, Complex z, Complex, Complex&) {
+  template <typename V>
+  static CPLX_INLINE ComplexOf<V> backward(ComplexOf<V> g, ComplexOf<V> z, ComplexOf<V>,
+                                           ComplexOf<V>&) {
     return F::chain(z, F::value(norm(z))) * (2 * g.re);
   }
 };
 
 struct Abs2 {
-  static CPLX_INLINE Vec value(Vec r2) { return r2; }
-  static CPLX_INLINE Complex chain(Complex z, Vec) { return z; }
+  template <typename V>
+  static CPLX_INLINE V value(V r2) {
+    return r2;
+  }
+  template <typename V>
+  static CPLX_INLINE ComplexOf<V> chain(ComplexOf<V> z, V) {
+    return z;
+  }
 };
 
 struct Gaussian {
-  static CPLX_INLINE Vec value(Vec r2) { return exp(-r2).value; }
-  static CPLX_INLINE Complex chain(Complex z, Vec y) { return z * -y; }
+  template <typename V>
+  static CPLX_INLINE V value(V r2) {
+    return exp(-r2).value;
+  }
+  template <typename V>
+  static CPLX_INLINE ComplexOf<V> chain(ComplexOf<V> z, V y) {
+    return z * -y;
+  }
 };
 
 struct Lorentzian {
-  static CPLX_INLINE Vec value(Vec r2) { return 1 / (r2 + 1); }
-  static CPLX_INLINE Complex chain(Complex z, Vec y) { return z * y * -y; }
+  template <typename V>
+  static CPLX_INLINE V value(V r2) {
+    return 1 / (r2 + 1);
+  }
+  template <typename V>
+  static CPLX_INLINE ComplexOf<V> chain(ComplexOf<V> z, V y) {
+    return z * y * -y;
+  }
 };
 
 struct Abs {
@@ -111,14 +144,18 @@ struct Abs {
 // With e = exp(-2|a|), tanh(a + ib) is (sign(a) (1 - e^2) + 4i e sin b cos b) over
 // ((1 - e)^2 + 4 e cos^2 b). No term overflows, and none cancels near 0 or near a pole.
 struct Tanh {
-  static CPLX_INLINE Complex forward(Complex z, Complex) {
+  template <typename V>
+  static CPLX_INLINE ComplexOf<V> forward(ComplexOf<V> z, ComplexOf<V>) {
     const auto [e, e_minus_one] = exp(-2 * abs(z.re));
     const auto [cos, sin] = phasor(z.im);
-    const Vec weighted_cos = 4 * e * cos;
-    const Complex numerator{with_sign_of(abs(e_minus_one * (e + 1)), z.re), weighted_cos * sin};
+    const V weighted_cos = 4 * e * cos;
+    const ComplexOf<V> numerator{with_sign_of(0 - e_minus_one * (e + 1), value_of(z.re)),
+                                 weighted_cos * sin};
     return numerator * (1 / fma(e_minus_one, e_minus_one, weighted_cos * cos));
   }
-  static CPLX_INLINE Complex backward(Complex g, Complex y, Complex, Complex&) {
+  template <typename V>
+  static CPLX_INLINE ComplexOf<V> backward(ComplexOf<V> g, ComplexOf<V> y, ComplexOf<V>,
+                                           ComplexOf<V>&) {
     return times_conjugate(g, {fma(y.im, y.im, fma(-y.re, y.re, splat(1))), -2 * y.re * y.im});
   }
 };
@@ -138,25 +175,31 @@ struct LogCosh {
     return {fma(splat(0.5f), log(square), near_one ? 0.5f * (excess - (square - 1)) : abs(z.re)),
             angle(half)};
   }
-  static CPLX_INLINE Complex backward(Complex g, Complex z, Complex c, Complex&) {
+  template <typename V>
+  static CPLX_INLINE ComplexOf<V> backward(ComplexOf<V> g, ComplexOf<V> z, ComplexOf<V> c,
+                                           ComplexOf<V>&) {
     return times_conjugate(g, Tanh::forward(z, c));
   }
 };
 
 struct Sin {
   // p.re cosh b + i p.im sinh b. exp|b| comes in as two roots, since it may overflow alone.
-  static CPLX_INLINE Complex hyperbolic(Complex p, Vec b) {
+  template <typename V>
+  static CPLX_INLINE ComplexOf<V> hyperbolic(ComplexOf<V> p, V b) {
     const auto [e, e_minus_one] = exp(-2 * abs(b));
-    const Vec root = exp(no_more_than(splat(by_width(88, 709)), 0.5f * abs(b))).value;
-    return Complex{p.re * (1 + e), p.im * with_sign_of(abs(e_minus_one), b)} * (0.5f * root) * root;
+    const V root = exp(no_more_than(splat(by_width(88, 709)), 0.5f * abs(b))).value;
+    return ComplexOf<V>{p.re * (1 + e), p.im * with_sign_of(0 - e_minus_one, value_of(b))} *
+           (0.5f * root) * root;
   }
   static CPLX_INLINE Complex forward(Complex z, Complex) {
     const auto [cos, sin] = phasor(z.re);
-    return hyperbolic({sin, cos}, z.im);
+    return hyperbolic<Vec>({sin, cos}, z.im);
   }
-  static CPLX_INLINE Complex backward(Complex g, Complex z, Complex, Complex&) {
+  template <typename V>
+  static CPLX_INLINE ComplexOf<V> backward(ComplexOf<V> g, ComplexOf<V> z, ComplexOf<V>,
+                                           ComplexOf<V>&) {
     const auto [cos, sin] = phasor(z.re);
-    return times_conjugate(g, hyperbolic({cos, -sin}, z.im));
+    return times_conjugate(g, hyperbolic<V>({cos, -sin}, z.im));
   }
 };
 
@@ -201,60 +244,68 @@ struct Cardioid {
 // exp(i omega z - s^2 |z|^2), with c = omega + i s. Where the envelope is 0 the result is
 // set to 0, since the other factors may have overflowed.
 struct Gabor {
-  static CPLX_INLINE Vec envelope(Complex z, Complex c) {
-    const Vec scaled_re = c.im * z.re;
+  template <typename V>
+  static CPLX_INLINE V envelope(ComplexOf<V> z, ComplexOf<V> c) {
+    const V scaled_re = c.im * z.re;
     return exp(-fma(z.im, fma(c.im * c.im, z.im, c.re), scaled_re * scaled_re)).value;
   }
-  static CPLX_INLINE Complex forward(Complex z, Complex c) {
-    const Vec size = envelope(z, c);
-    return phasor(size == 0 ? Vec{} : c.re * z.re) * size;
+  template <typename V>
+  static CPLX_INLINE ComplexOf<V> forward(ComplexOf<V> z, ComplexOf<V> c) {
+    const V size = envelope(z, c);
+    return phasor(zero_where(value_of(size) == 0, c.re * z.re)) * size;
   }
-  static CPLX_INLINE Complex backward(Complex g, Complex z, Complex c, Complex& dc) {
+  template <typename V>
+  static CPLX_INLINE ComplexOf<V> backward(ComplexOf<V> g, ComplexOf<V> z, ComplexOf<V> c,
+                                           ComplexOf<V>& dc) {
     const auto [along, across] = times_conjugate(g, forward(z, c));
-    const Complex pulled = z * along;
+    const ComplexOf<V> pulled = z * along;
     dc = {fma(across, z.re, -pulled.im), -2 * c.im * fma(pulled.re, z.re, pulled.im * z.im)};
-    return Complex{across, -along} * c.re + z * (-2 * c.im * c.im * along);
+    return ComplexOf<V>{across, -along} * c.re + z * (-2 * c.im * c.im * along);
   }
 };
 
 // z / (1 + |z|^2). Large values are scaled down, since |z|^2 overflows long before y underflows.
 struct OddRational {
-  static CPLX_INLINE Complex forward(Complex z, Complex) {
-    const Ints large = no_less_than(abs(z.re), abs(z.im)) > by_width(0x1p60, 0x1p500);
-    const Vec scale = large ? splat(by_width(0x1p-70, 0x1p-600)) : splat(1);
-    const Complex scaled = z * scale;
+  template <typename V>
+  static CPLX_INLINE ComplexOf<V> forward(ComplexOf<V> z, ComplexOf<V>) {
+    const Ints large =
+        no_less_than(abs(value_of(z.re)), abs(value_of(z.im))) > by_width(0x1p60, 0x1p500);
+    const V scale = large ? splat(by_width(0x1p-70, 0x1p-600)) : splat(1);
+    const ComplexOf<V> scaled = z * scale;
     return scaled * (1 / fma(scale, scale, norm(scaled))) * scale;
   }
-  static CPLX_INLINE Complex backward(Complex g, Complex z, Complex c, Complex&) {
-    const Complex y = forward(z, c);
+  template <typename V>
+  static CPLX_INLINE ComplexOf<V> backward(ComplexOf<V> g, ComplexOf<V> z, ComplexOf<V> c,
+                                           ComplexOf<V>&) {
+    const ComplexOf<V> y = forward(z, c);
     return g * Lorentzian::value(norm(z)) + y * (-2 * times_conjugate(g, y).re);
   }
 };
 
-// Under the names of cplx_kernels/activations.py, which has their traits. The identity comes first,
+// Under the names of cplx_kernels/_table.py, which has their traits. The identity comes first,
 // and "real" is the identity written to a real output.
 constexpr Formula kFormulas[] = {
     formula<Split<Identity>>("identity"),
     formula<Split<Identity>>("real"),
-    formula<Tanh>("tanh"),
+    smooth_formula<Tanh>("tanh"),
     formula<Split<Relu>>("relu"),
-    formula<OfNorm<Abs2>>("abs2"),
+    smooth_formula<OfNorm<Abs2>>("abs2"),
     formula<Abs>("abs"),
     formula<Split<LeakyRelu>>("leaky_relu"),
     formula<PRelu>("prelu"),
-    formula<Split<Gelu>>("gelu"),
-    formula<Split<RealTanh>>("split_tanh"),
-    formula<Split<Sigmoid>>("split_sigmoid"),
+    smooth_formula<Split<Gelu>>("gelu"),
+    smooth_formula<Split<RealTanh>>("split_tanh"),
+    smooth_formula<Split<Sigmoid>>("split_sigmoid"),
     formula<Split<Softshrink>>("softshrink"),
     formula<ModRelu>("modrelu"),
     formula<ZRelu>("zrelu"),
     formula<Cardioid>("cardioid"),
-    formula<Gabor>("gabor"),
-    formula<OfNorm<Gaussian>>("gaussian"),
-    formula<OfNorm<Lorentzian>>("lorentzian"),
-    formula<OddRational>("odd_rational"),
-    formula<LogCosh>("log_cosh"),
-    formula<Sin>("sin"),
+    smooth_formula<Gabor>("gabor"),
+    smooth_formula<OfNorm<Gaussian>>("gaussian"),
+    smooth_formula<OfNorm<Lorentzian>>("lorentzian"),
+    smooth_formula<OddRational>("odd_rational"),
+    smooth_formula<LogCosh>("log_cosh"),
+    smooth_formula<Sin>("sin"),
 };
 
 }  // namespace cplx::CPLX_UNIT

@@ -14,6 +14,21 @@ void pull_back(int formula, Complex* grads, const Complex* saved, int count,
   kFormulas[formula].pull_back(grads, saved, count, coefficients, dcoefficients);
 }
 
+void activate_stream(int formula, const Real* z, Real* y, int count, const Complex& coefficients) {
+  kFormulas[formula].activate_stream(z, y, count, coefficients);
+}
+
+void pull_back_stream(int formula, const Real* grad, const Real* saved, Real* dz, int count,
+                      const Complex& coefficients) {
+  kFormulas[formula].pull_back_stream(grad, saved, dz, count, coefficients);
+}
+
+bool is_smooth(int formula) { return kFormulas[formula].pull_back_along; }
+
+void pull_back_along(int formula, int directions, const Directed& stage) {
+  kFormulas[formula].pull_back_along(directions, stage);
+}
+
 void finish(const Epilogue& e, const Block& tile, const Complex* sums, int pitch) {
   finish_from(e, tile, [=](int row, unsigned col) { return sums[row * pitch + col / kLanes]; });
 }

@@ -52,13 +52,14 @@ CPLX_INLINE Vec power_of_two(Ints n) {
   return Vec(((n + kExponentBias) & (2 * kExponentBias + 1)) << kMantissaBits);
 }
 
-struct Exponential {
-  Vec value;
-  Vec minus_one;  // exp(x) - 1, accurate near 0; only for x <= 0
+template <typename V>
+struct ExponentialOf {
+  V value;
+  V minus_one;  // exp(x) - 1, accurate near 0; only for x <= 0
 };
 
 // Results below the smallest normal number become 0, since arithmetic on subnormal ones is slow.
-CPLX_INLINE Exponential exp(Vec x) {
+CPLX_INLINE ExponentialOf<Vec> exp(Vec x) {
   constexpr Real kLowest = by_width(-87.3, -708.3), kHighest = by_width(89, 710);
   const Vec clamped = no_more_than(splat(kHighest), no_less_than(splat(kLowest), x));
   const auto [n, exponent] = round_product(clamped, 1.4426950408889634);
@@ -118,14 +119,15 @@ CPLX_INLINE Complex phasor(Vec x) {
   return __builtin_expect(any(large), 0) ? phasor_of_large(x, large, result) : result;
 }
 
-struct Normal {
-  Vec cdf, pdf;
+template <typename V>
+struct NormalOf {
+  V cdf, pdf;
 };
 
 // The standard normal distribution. For floats its tail is exp(-x^2 / 2) t P(t), where
 // t = 1 / (1 + 0.3 |x|) and P is a least-squares fit with a relative error under 1e-7 for |x|
 // <= 14.
-CPLX_INLINE Normal normal(Vec x) {
+CPLX_INLINE NormalOf<Vec> normal(Vec x) {
   const Vec bell = exp(-0.5f * x * x).value;
   Vec tail{};
   if constexpr (kDouble) {

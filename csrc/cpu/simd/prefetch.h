@@ -16,6 +16,16 @@ CPLX_INLINE void prefetch(const Real* p, int64_t reals_ahead) {
   prefetch(reinterpret_cast<uintptr_t>(p) + sizeof(Real) * reals_ahead);
 }
 
+// For a pass that streams through memory: fetches into L1 the complex vector that it will reach a
+// little after the one at p.
+CPLX_INLINE void prefetch_ahead_of(const Real* p) {
+  constexpr int kAheadBytes = 2048;
+  for (unsigned line = 0; line < sizeof(Vec[2]); line += kLineBytes) {
+    const uintptr_t address = reinterpret_cast<uintptr_t>(p) + kAheadBytes + line;
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 3);
+  }
+}
+
 // The cache lines under a rectangle of a view, to be fetched one at a time between other work.
 class Lines {
  public:
