@@ -8,9 +8,9 @@ from types import ModuleType
 import torch
 from torch import Tensor
 
-from cplx_kernels import _binding, _triton
+from cplx_kernels import _binding, _derivatives, _triton
 from cplx_kernels._checks import COMPLEX_OF, check_tensors
-from cplx_kernels._pointwise import activate, pull_back
+from cplx_kernels._pointwise import activate
 from cplx_kernels._table import ACTIVATIONS
 
 
@@ -29,7 +29,7 @@ def _start() -> ModuleType | None:
     except _binding.BindingError as error:
         _triton.warn_of_fallback("the kernels", error)
         return None
-    module.connect(_triton.launch, activate, pull_back)
+    module.connect(_triton.launch, activate, _derivatives.pull_back)
     module.send_cpu_to_triton(REQUESTED == "triton" and os.environ.get("TRITON_INTERPRET") == "1")
     if instruction_set := _setting("CPLX_KERNELS_CPU_ISA", module.instruction_sets()):
         module.use_instruction_set(instruction_set)
@@ -39,6 +39,7 @@ def _start() -> ModuleType | None:
         module.define_activation(
             name, saves, row.real_valued, coefficients, not row.learnable, row.per_feature > 0
         )
+    _derivatives.SMOOTH.update(filter(module.is_smooth, ACTIVATIONS))
     return module
 
 

@@ -78,9 +78,10 @@ def common_dtype(**arguments: Tensor | None) -> torch.dtype:
     return COMPLEX_OF[first.dtype]
 
 
-def check_shapes(fit: bool, needed: str, **arguments: Tensor) -> None:
+def check_shapes(fit: bool, needed: str, **arguments: Tensor | Sequence[int]) -> None:
     if not fit:
-        given = " and ".join(f"{name} has shape {list(t.shape)}" for name, t in arguments.items())
+        shapes = {name: t.shape if isinstance(t, Tensor) else t for name, t in arguments.items()}
+        given = " and ".join(f"{name} has shape {list(shape)}" for name, shape in shapes.items())
         raise RuntimeError(f"{given}, but {needed}")
 
 

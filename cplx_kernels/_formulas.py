@@ -127,9 +127,9 @@ def cardioid_pullback(g: Tensor, z: Tensor) -> Tensor:
 
 def _within_gabor_support(z: Tensor, omega: Coefficient, scale: Coefficient) -> Tensor:
     """Clamp z to a square outside which the wavelet underflows, so that nothing overflows."""
-    if isinstance(omega, Tensor) and isinstance(scale, Tensor):
-        omega, scale = omega.detach().abs(), scale.detach().abs()
-        limits = torch.where(scale == 0, math.inf, (omega / scale + 30) / scale).unsqueeze(-1)
+    if isinstance(omega, Tensor) or isinstance(scale, Tensor):
+        w, s = (torch.as_tensor(each).detach().abs() for each in (omega, scale))
+        limits = torch.where(s == 0, math.inf, (w / s + 30) / s).unsqueeze(-1)
         return _from_pairs(_pairs(z).clamp(-limits, limits))
     limit = abs(omega) / scale**2 + 30 / abs(scale) if scale else math.inf
     return _from_pairs(_pairs(z).clamp(-limit, limit)) if limit < 1e38 else z

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch._C import _are_functorch_transforms_active, _has_torch_function, _is_tracing
+from torch._C._functorch import TransformType, get_interpreter_stack
 from torch._functorch import config as functorch_config
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
@@ -27,23 +28,32 @@ _REFUSALS = (RuntimeError, TypeError, IndexError)
 
 class _Op(NamedTuple):
     plain: Callable[..., Any]
+    transformable: Callable[..., Any]
     own_axes: int | None
 
 
 _OPS: dict[str, _Op] = {}
 
 
-def register(op: str, plain: Callable[..., Any], *, own_axes: int | None = None) -> None:
+def register(
+    op: str,
+    plain: Callable[..., Any],
+    transformable: Callable[..., Any] | None = None,
+    *,
+    own_axes: int | None = None,
+) -> None:
     """Make an op known to `run`.
 
     Args:
         op: its name in `torch.ops.cplx_kernels`.
         plain: the op in plain torch, with the same arguments. It checks them, and its messages are
             the ones that users see on every back end.
+        transformable: the op for torch.func and forward-mode AD, in which C++ autograd functions
+            cannot take part. Without it, they get the plain one.
         own_axes: if the op works on this many last axes of its first argument, and all the others
             only count samples, then that argument may be a nested tensor.
     """
-    _OPS[op] = _Op(plain, own_axes)
+    _OPS[op] = _Op(plain, transformable or plain, own_axes)
 
 
 def register_flops(inner_op: str, formula: Callable[..., int]) -> None:
@@ -81,13 +91,17 @@ def _run_unusual(op: str, arguments: tuple[Any, ...]) -> Any:
     for argument in arguments:
         if isinstance(argument, Proxy):  # torch.fx: the choice is made when its graph runs
             return argument.tracer.create_proxy("call_function", run, (op, *arguments), {})
-    plain, own_axes = _OPS[op]
+    plain, transformable, own_axes = _OPS[op]
     arguments = tuple(widened_under_autocast(argument) for argument in arguments)
     tensors = [argument for argument in arguments if isinstance(argument, Tensor)]
     if any(tensor.is_nested for tensor in tensors):
         return over_jagged(lambda *given: run(op, *given), arguments, op, own_axes)
     if _wants_plain_torch() or not all(_suits_kernels(tensor) for tensor in tensors):
         return plain(*arguments)
+    if _are_functorch_transforms_active() or forward_ad._current_level >= 0:
+        # Python autograd functions with a jvp can be neither compiled nor functionalized.
+        on_kernels = not is_compiling() and _all_plain(arguments) and not _is_functionalized()
+        return transformable(*arguments) if on_kernels else plain(*arguments)
     dispatched = getattr(torch.ops.cplx_kernels, op).default
     if is_compiling():
         return dispatched(*arguments, _backend._BUILD)
@@ -102,12 +116,13 @@ def _run_unusual(op: str, arguments: tuple[Any, ...]) -> Any:
 def _wants_plain_torch() -> bool:
     return (
         _backend.binding is None
-        # C++ autograd functions take part in neither torch.func nor forward-mode AD.
-        or _are_functorch_transforms_active()
-        or forward_ad._current_level >= 0
         # The wrapper rewrites complex tensors as pairs, which it can do only in torch's own ops.
         or (is_compiling() and getattr(functorch_config, "enable_complex_wrapper", False))
     )
+
+
+def _is_functionalized() -> bool:
+    return any(each.key() == TransformType.Functionalize for each in get_interpreter_stack() or ())
 
 
 def _suits_kernels(tensor: Tensor) -> bool:

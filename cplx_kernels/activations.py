@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
+from cplx_kernels import _transforms
 from cplx_kernels._pointwise import activate, activate_along, coefficients
 from cplx_kernels._routing import register, run
 from cplx_kernels._table import ACTIVATIONS, Start, row_of
@@ -85,7 +86,7 @@ def _alone(
     return activate_along(*arguments) if name == "identity" else run("activate", *arguments)
 
 
-register("activate", activate_along, own_axes=0)
+register("activate", activate_along, _transforms.activate, own_axes=0)
 
 
 def fusable(activation: ActivationLike) -> Unpacked | None:

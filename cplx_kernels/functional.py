@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Size, Tensor
 
-from cplx_kernels import reference
+from cplx_kernels import _transforms, reference
 from cplx_kernels._checks import check_precision
 from cplx_kernels._routing import register, register_flops, run
 from cplx_kernels.activations import ActivationLike, run_fused
@@ -139,9 +139,11 @@ def _modewise_flops(a: Size, b: Size, *_: Any, **__: Any) -> int:
     return 2 * a[0] * math.prod(b)
 
 
-register("linear", _plain(reference.linear), own_axes=1)
-register("grouped_linear", _plain(reference._grouped_linear), own_axes=2)
-register("matmul", _plain(reference.matmul))
-register("modewise_linear", _plain(reference.modewise_linear))
+register("linear", _plain(reference.linear), _transforms.linear, own_axes=1)
+register(
+    "grouped_linear", _plain(reference._grouped_linear), _transforms.grouped_linear, own_axes=2
+)
+register("matmul", _plain(reference.matmul), _transforms.matmul)
+register("modewise_linear", _plain(reference.modewise_linear), _transforms.modewise_linear)
 register_flops("_product", _product_flops)
 register_flops("_modewise", _modewise_flops)

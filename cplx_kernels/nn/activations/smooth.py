@@ -12,7 +12,7 @@ from cplx_kernels.activations import Activation, Unpacked
 
 __all__ = ["Gabor", "Identity", "LogCosh", "Sin", "Tanh"]
 
-_NUMBERS = (float, numbers.Real)  # The first is quicker to test for.
+_NUMBERS: Any = (float, numbers.Real)  # The first is quicker to test for.
 
 
 class Identity(Activation):
