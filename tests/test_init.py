@@ -242,10 +242,15 @@ def test_what_is_frozen_is_left_alone():
         ("ConvTranspose3d", (2, 4, 2, 2, 2), {}),
     ],
 )
-def test_a_convolution_is_fitted_by_channel(name, shape, options):
+@pytest.mark.parametrize("fused", [False, True])
+def test_a_convolution_is_fitted_by_channel(name, shape, options, fused):
     layer = getattr(nn, name)(4, 6, 3, dtype=torch.complex64, **options)
     x = 50 * torch.randn(shape, dtype=torch.complex64) + 20
-    ck.init.calibrate_(nn.Sequential(layer, ck.nn.Abs2()), x)
+    if fused:
+        ours = getattr(ck.nn, name)(4, 6, 3, activation="abs2", **options)
+        layer.load_state_dict(ck.init.calibrate_(ours, x).state_dict())
+    else:
+        ck.init.calibrate_(nn.Sequential(layer, ck.nn.Abs2()), x)
     mean, spread = moments(layer(x).movedim(1 - layer.weight.dim(), -1).reshape(-1, 6))
     torch.testing.assert_close(mean, torch.ones_like(mean))
     assert spread == pytest.approx(0.1, rel=1e-4)

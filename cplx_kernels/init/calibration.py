@@ -16,7 +16,6 @@ from cplx_kernels.nn.linear import GroupedLinear, Linear
 
 _Model = TypeVar("_Model", bound=nn.Module)
 _DENSE = (Linear, GroupedLinear, nn.Linear)
-_CONVOLUTIONS = (nn.modules.conv._ConvNd,)
 
 
 class _Unfit(ValueError):
@@ -44,7 +43,7 @@ def calibrate_(model: _Model, batch: Tensor) -> _Model:
     layers = {
         module: name or "model"
         for name, module in model.named_modules()
-        if isinstance(module, _DENSE + _CONVOLUTIONS)
+        if isinstance(module, (*_DENSE, nn.modules.conv._ConvNd))
     }
     if not layers:
         raise ValueError(
@@ -97,7 +96,7 @@ def _weights(layer: nn.Module) -> list[nn.Parameter]:
     return [parameter for name, parameter in layer.named_parameters() if "weight" in name]
 
 
-def _target(activation: str | Activation | None, is_complex: bool) -> Start:
+def _target(activation: ActivationLike, is_complex: bool) -> Start:
     if isinstance(activation, Activation) and type(activation).forward is not Activation.forward:
         return 0, 0.5  # A function that we do not know may have a pole at a modulus of 1.
     return start_of(unpack(activation), is_complex)
@@ -116,9 +115,7 @@ def _products(layer: Any, x: Tensor, args: Any, kwargs: Any) -> Tensor:
     return z.reshape(-1, z.shape[-1]).to(wide)
 
 
-def _fit(
-    layer: Any, name: str, args: Any, kwargs: Any, activation: str | Activation | None
-) -> None:
+def _fit(layer: Any, name: str, args: Any, kwargs: Any, activation: ActivationLike) -> None:
     """One scale for each matrix, which keeps it semi-unitary, and one shift for each unit."""
     weight, bias = layer.weight, layer.bias
     if not all(isinstance(p, nn.Parameter | None) for p in (weight, bias)):

@@ -8,11 +8,10 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from cplx_kernels._table import ACTIVATIONS
 from cplx_kernels.activations import Activation
 
 #: torch's functions, and so its modules, that have the name of our activation.
-_FUNCTIONS = {"tanh", "relu", "leaky_relu", "gelu", "sin"} & set(ACTIVATIONS)
+_FUNCTIONS = {"tanh", "relu", "leaky_relu", "gelu", "sin"}
 #: These pass values on as they are. Dropout is off.
 _MOVES = {
     *("view", "view_as", "reshape", "reshape_as", "flatten", "unflatten", "squeeze", "unsqueeze"),
