@@ -35,8 +35,9 @@ lint: $(VENV)/.tools
 sanitize: $(VENV)/.tools
 	PATH="$(abspath $(BIN)):$$PATH" scripts/sanitize.sh
 
-bench: $(VENV)/.installed
+bench: $(VENV)/.tools
 	$(BIN)/python bench/suite.py --out $(OUT)
+	$(BIN)/python bench/whole_models.py --out $(OUT)
 
 # Uses the Python that is there, with its torch and Triton, and needs no network.
 gpu:

@@ -13,20 +13,26 @@ import cplx_kernels as ck
 from cplx_kernels._bench import baselines
 
 WIDTH = 256
+#: Freed tensors go straight back to the system, so that the peak is of live memory.
+LIVE_MEMORY_ONLY = {"MALLOC_MMAP_THRESHOLD_": "65536"}
 
 
 def _status(field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
+def rise_during(step: Callable[[], object]) -> int:
+    Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+    before = _status("VmRSS")
+    step()
+    return _status("VmHWM") - before
+
+
 def _peak_of(step: Callable[[torch.Tensor], object], batch: int) -> int:
     """How far resident memory rises during a step, once a small one has loaded its code."""
     step(torch.randn(1, WIDTH, dtype=torch.complex64))
     x = torch.randn(batch, WIDTH, dtype=torch.complex64)
-    Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
-    before = _status("VmRSS")
-    step(x)
-    return _status("VmHWM") - before
+    return rise_during(lambda: step(x))
 
 
 def training_step(contender: str) -> int:
@@ -52,8 +58,7 @@ def workspace(batch: str) -> int:
 
 
 def measure_all() -> dict[str, int]:
-    # Freed tensors go straight back to the system, so that the peak is of live memory.
-    environment = os.environ | {"MALLOC_MMAP_THRESHOLD_": "65536"}
+    environment = os.environ | LIVE_MEMORY_ONLY
     jobs = ["training_step ours", "training_step native", "workspace 16384", "workspace 163840"]
     return {
         job: int(subprocess.check_output([sys.executable, __file__, *job.split()], env=environment))

@@ -2,6 +2,8 @@
 
 from cplx_kernels import init, nn, optim, reference
 from cplx_kernels._backend import backend_for
+from cplx_kernels.acceleration.api import accelerate, acceleration_report, restore
+from cplx_kernels.acceleration.table import register_adapter
 from cplx_kernels.attention import scaled_dot_product_attention
 from cplx_kernels.cast import cast
 from cplx_kernels.conv.functions import (
@@ -33,6 +35,8 @@ from cplx_kernels.pooling import (
 __version__ = "0.1.0"
 
 __all__ = [
+    "accelerate",
+    "acceleration_report",
     "adaptive_avg_pool1d",
     "adaptive_avg_pool2d",
     "adaptive_avg_pool3d",
@@ -65,6 +69,8 @@ __all__ = [
     "nn",
     "optim",
     "reference",
+    "register_adapter",
+    "restore",
     "rms_norm",
     "scaled_dot_product_attention",
 ]

@@ -1,6 +1,6 @@
 """What an `activation` argument means: how it is fused into an op, or run on its own."""
 
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -15,8 +15,18 @@ __all__ = ["ACTIVATIONS", "Activation", "activate", "row_of", "unpack"]
 
 #: An activation as the ops take it: name, constants, learnable parameter.
 Unpacked = tuple[str, tuple[float, ...], Tensor | None]
+
+
+class Formula(NamedTuple):
+    """An activation without a module, as when its parameter is computed anew for each call."""
+
+    name: str
+    constants: tuple[float, ...] = ()
+    parameter: Tensor | None = None
+
+
 #: An activation as the public functions and the layers take it.
-ActivationLike = str | Module | None
+ActivationLike = str | Module | Formula | None
 
 #: The module of each name. Those of `ck.nn` enter it as they are defined.
 MODULES: dict[str, Any] = {}
@@ -101,6 +111,8 @@ def fusable(activation: ActivationLike) -> Unpacked | None:
                 f"hold it: pass ck.nn.{MODULES[activation].__name__}(...)"
             )
         return activation, row.defaults, None
+    if isinstance(activation, Formula):
+        return activation
     kind = type(activation)
     if isinstance(activation, Activation):
         ours = kind.forward is Activation.forward and activation.name in ACTIVATIONS

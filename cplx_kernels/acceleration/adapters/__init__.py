@@ -1,0 +1,1 @@
+"""The built-in adapters. Each file ends in a table, by class name: no other library is imported."""

@@ -1,0 +1,146 @@
+"""Deciding which modules of a model are accelerated. Nothing here changes the model."""
+
+import itertools
+from dataclasses import dataclass
+
+import torch
+from torch.nn import Module
+
+from cplx_kernels import _backend
+from cplx_kernels.acceleration import probe
+from cplx_kernels.acceleration.adapters.chains import Chain, can_fuse, native_stage
+from cplx_kernels.acceleration.classes import base_class
+from cplx_kernels.acceleration.stage import Adapter, NotComplex, Stage, is_watched, stage_of
+from cplx_kernels.acceleration.table import UsersStage, adapter_for
+from cplx_kernels.interop.evidence import Unsafe
+
+#: Every module of these is for complex tensors.
+_PEERS = (
+    "complexPyTorch.",
+    "complextorch.",
+    "cplxmodule.",
+    "torchcomplex.",
+    "torchcvnn.",
+    "asteroid.complex_nn.",
+    "neuralop.layers.complex.",
+)
+
+
+@dataclass
+class Finding:
+    name: str
+    module: Module
+    #: None where the module is left as it is.
+    adapter: Adapter | None
+    reason: str = ""
+    #: The activation that runs in this module's kernel.
+    fused_with: Module | None = None
+    #: A container that is taken only to fuse its children has no line in the report.
+    listed: bool = True
+
+
+def _is_complex(module: Module, *, recurse: bool) -> bool:
+    own = itertools.chain(module.parameters(recurse), module.buffers(recurse))
+    return any(tensor.is_complex() for tensor in own)
+
+
+def _seems_complex(module: Module) -> bool:
+    if isinstance(module, torch.nn.ParameterDict):
+        return False
+    cls = type(module)
+    by_name = f"{cls.__module__}.".startswith(_PEERS) or "Complex" in cls.__name__
+    return by_name or _is_complex(module, recurse=False)
+
+
+@probe.apart()
+def objection_to(module: Module, adapter: Adapter) -> str:
+    """Why the adapter may not be applied to the module, or "" if it may."""
+    try:
+        if _backend.binding is None:
+            raise Unsafe("the kernels are not loaded, and plain torch would be no faster")
+        if "forward" in vars(module):
+            raise Unsafe("a tool has replaced its forward: accelerate first, then apply that")
+        stage = adapter(module)
+        if not (stage.calls_children or isinstance(stage, UsersStage)):
+            for dtype in {p.dtype for p in module.parameters()} - {torch.complex64, torch.float32}:
+                raise Unsafe(f"it is {dtype}, and only single precision would be faster")
+        probe.confirm(adapter, module)
+        if isinstance(stage, UsersStage):
+            probe.confirm_not_slower(adapter, module)
+    except Unsafe as reason:
+        return str(reason)
+    except Exception as error:  # Another release may have other attributes, or raise by itself.
+        return f"the probe raised {type(error).__name__}: {str(error).partition(chr(10))[0]}"
+    return ""
+
+
+def _examine(name: str, module: Module) -> Finding | None:
+    """None for a module that has nothing complex about it."""
+    cls = base_class(module)
+    adapter = adapter_for(cls)
+    if adapter is not None and isinstance(module, torch.nn.Sequential):
+        return Finding(name, module, adapter, listed=False) if stage_of(adapter, module) else None
+    if cls.__module__.startswith("cplx_kernels."):
+        return None
+    if isinstance(module, torch.nn.Linear | torch.nn.modules.conv._ConvNd):
+        if not _is_complex(module, recurse=True):
+            return None
+        if any(map(torch.nn.parameter.is_lazy, module.parameters())):
+            return Finding(name, module, None, "it is lazy: run the model once, then accelerate it")
+    if adapter is not None:
+        try:
+            stage = adapter(module)
+        except NotComplex:
+            return None
+        except Exception:
+            stage = None
+        reason = objection_to(module, adapter)
+        listed = bool(reason) or not isinstance(stage, Chain)
+        return Finding(name, module, None if reason else adapter, reason, listed=listed)
+    # A container of complex modules is no finding itself: they are.
+    innermost = _seems_complex(module) and not any(map(_seems_complex, [*module.modules()][1:]))
+    if innermost or _is_complex(module, recurse=False):
+        return Finding(name, module, None, "no adapter knows its class")
+    return None
+
+
+def _note_fusions(chain: Chain, found: dict[Module, Finding]) -> bool:
+    """Whether any two of the chain's modules can be fused, now or once their hooks are gone."""
+
+    def stage(module: Module) -> Stage | None:
+        finding = found.get(module)
+        return finding.adapter(module) if finding and finding.adapter else native_stage(module)
+
+    useful = False
+    for first, second in itertools.pairwise(chain.modules):
+        producer, finding = stage(first), found.get(first)
+        if producer is None or not producer.fuses or finding is None:
+            continue
+        if can_fuse(producer, stage(second), producer.probes()[0][0]):
+            useful = True
+            if is_watched(first) or is_watched(second):
+                finding.reason = "it is not fused while it or the activation has a hook"
+            else:
+                finding.fused_with = second
+    return useful
+
+
+@probe.apart()
+def survey(model: Module) -> list[Finding]:
+    if not isinstance(model, Module):
+        raise TypeError(f"model must be a torch.nn.Module, but got {type(model).__name__}")
+    found: dict[Module, Finding] = {}
+    inside: set[Module] = set()
+    for name, module in model.named_modules():
+        # A parametrization's tensors belong to the module above.
+        if ".parametrizations." in f".{name}." or not (finding := _examine(name, module)):
+            continue
+        finding.listed &= module not in inside
+        found[module] = finding
+        if finding.adapter and not finding.adapter(module).calls_children:
+            inside.update(module.modules())
+    for finding in found.values():
+        chain = finding.adapter and finding.adapter(finding.module)
+        if isinstance(chain, Chain) and not _note_fusions(chain, found):
+            finding.adapter = None
+    return list(found.values())

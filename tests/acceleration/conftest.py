@@ -1,0 +1,1 @@
+from tests.interop.conftest import peer  # noqa: F401
