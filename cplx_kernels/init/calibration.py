@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from cplx_kernels._table import Start
-from cplx_kernels.activations import Activation, start_of, unpack
+from cplx_kernels.activations import ActivationLike, fusable, start_of
 from cplx_kernels.init.followers import followers_of
 from cplx_kernels.nn.linear import GroupedLinear, Linear
 
@@ -97,9 +97,9 @@ def _weights(layer: nn.Module) -> list[nn.Parameter]:
 
 
 def _target(activation: ActivationLike, is_complex: bool) -> Start:
-    if isinstance(activation, Activation) and type(activation).forward is not Activation.forward:
-        return 0, 0.5  # A function that we do not know may have a pole at a modulus of 1.
-    return start_of(unpack(activation), is_complex)
+    known = fusable(activation)
+    # A function that we do not know may have a pole at a modulus of 1.
+    return (0, 0.5) if known is None else start_of(known, is_complex)
 
 
 def _products(layer: Any, x: Tensor, args: Any, kwargs: Any) -> Tensor:
