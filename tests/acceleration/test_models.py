@@ -21,7 +21,7 @@ STFT = {"stft_n_filters": 32, "stft_kernel_size": 32, "stft_stride": 16}
         (
             "asteroid",
             lambda: real_models.dccrnet("mini", 400, **STFT),
-            {"BoundComplexMask", "ComplexMultiplicationWrapper"},
+            {"BoundComplexMask"},
         ),
         ("neuralop", lambda: real_models.fno(4, 6, 10), set()),
         ("neuralop", lambda: real_models.fno(4, 6, 10, complex_data=True), set()),

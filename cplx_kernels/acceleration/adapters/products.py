@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from cplx_kernels import functional
 from cplx_kernels.acceleration.classes import plain_class
-from cplx_kernels.acceleration.stage import Adapter, Stage, activate_alone, check_alike, sample
+from cplx_kernels.acceleration.stage import Adapter, Stage, check_alike, sample
 from cplx_kernels.activations import Formula
 from cplx_kernels.conv.arguments import convolve
 from cplx_kernels.interop.evidence import Unsafe, class_name
@@ -155,9 +155,9 @@ class _GaborLayer(Stage):
         return [(torch.randn(2, 3, linear.in_features, dtype=linear.weight.dtype),)]
 
     def takes(self, x: Tensor) -> bool:
-        return x.dtype == self.module.linear.weight.dtype and not torch.is_autocast_enabled(
-            x.device.type
-        )
+        single = x.dtype in (torch.complex64, torch.float32)
+        autocast = torch.is_autocast_enabled(x.device.type)
+        return single and x.dtype == self.module.linear.weight.dtype and not autocast
 
     def run(self, x: Tensor, activation: Formula | None, precision: str | None) -> Tensor:
         linear, omega, scale = self.module.linear, self.module.omega_0, self.module.scale_0
@@ -165,9 +165,9 @@ class _GaborLayer(Stage):
             gabor = Formula("gabor", (), torch.complex(omega, scale).reshape(-1))
         else:
             gabor = Formula("gabor", (float(omega), float(scale)), None)
-        if x.is_complex():
-            return functional.linear(x, linear.weight, linear.bias, gabor, precision=precision)
-        return activate_alone(F.linear(x, linear.weight, linear.bias), gabor, -1)
+        weight = linear.weight.to(torch.complex64)
+        bias = None if linear.bias is None else linear.bias.to(torch.complex64)
+        return functional.linear(x, weight, bias, gabor, precision=precision)
 
 
 def _gabor_layer(m: Any) -> Stage:
