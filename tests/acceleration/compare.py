@@ -29,7 +29,7 @@ def results(model, x, *rest, call=None):
     torch.manual_seed(1)
     inputs = {n: p for n, p in model.named_parameters() if p.requires_grad}
     inputs["input"] = x.detach().requires_grad_()
-    y = (call or model)(inputs["input"].clone(), *rest)
+    y = (model if call is None else call)(inputs["input"].clone(), *rest)
     grad = torch.randn(y.shape, dtype=y.dtype)
     grads = torch.autograd.grad(y, list(inputs.values()), grad, materialize_grads=True)
     buffers = {name: buffer.detach().clone() for name, buffer in model.named_buffers()}

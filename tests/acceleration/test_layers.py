@@ -8,10 +8,12 @@ from torch import nn
 from torch.nn.utils import parametrizations, parametrize
 
 import cplx_kernels as ck
+from cplx_kernels.acceleration.adapters import pools
 from tests.acceleration.compare import (
     assert_same,
     check_accelerated,
     linear,
+    ops_of,
     results,
     sample,
     shaken,
@@ -108,7 +110,9 @@ def cases(rows):
 
 
 @pytest.fixture
-def make(peer):
+def make(peer, monkeypatch):
+    monkeypatch.setattr(pools, "_LEAST_ELEMENTS", 0)
+
     def build(name, arguments, options):
         cls = getattr(nn, name[6:]) if name.startswith("torch.") else peer(name)
         return shaken(cls(*arguments, **options))
@@ -120,7 +124,16 @@ def make(peer):
 @cases(PRODUCTS + BATCH_NORMS + OTHERS + [(*row, IMAGE) for row in ACTIVATIONS])
 def test_a_module_alone(make, case):
     x = sample(*case[3])
-    check_accelerated(make(*case[:3]), x + 0.5j * x.real + 1)
+    new = check_accelerated(make(*case[:3]), x + 0.5j * x.real + 1)
+    edited = results(new, x, call=lambda x: new(x).mul_(2))
+    assert_same(edited, results(new, x, call=lambda x: 2 * new(x)))
+
+
+def test_a_small_input_stays_with_the_original_pool(peer):
+    old = peer("torchcvnn.AvgPool2d")(2, 2)
+    new = ck.accelerate(copy.deepcopy(old))
+    for x, same in ((sample(1, 2, 8, 8), True), (sample(4, 4, 32, 32), False)):
+        assert (ops_of(new, x) == ops_of(old, x)) == same
 
 
 @cases([row for row in PRODUCTS + BATCH_NORMS + OTHERS if row[3] == IMAGE] + ACTIVATIONS)

@@ -12,6 +12,9 @@ from cplx_kernels.acceleration.stage import Adapter, Stage, refuse, sample
 from cplx_kernels.activations import Formula
 from cplx_kernels.interop.evidence import Unsafe
 
+#: Below this, the extra calls of our pools cost more than they save.
+_LEAST_ELEMENTS = 2**14
+
 
 @dataclass
 class _Pool(Stage):
@@ -27,7 +30,7 @@ class _Pool(Stage):
         return [(sample(2, 3, *[3 * (size or 1) + 2 for size in sizes]),)]
 
     def takes(self, x: Tensor) -> bool:
-        return super().takes(x) and x.dim() == self.axes + 2
+        return super().takes(x) and x.dim() == self.axes + 2 and x.numel() >= _LEAST_ELEMENTS
 
     def run(self, x: Tensor, activation: Formula | None, precision: str | None) -> Tensor:
         return self.function(x, *self.arguments)
