@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import torch
 from torch.nn import Module
+from torch.nn.modules.lazy import LazyModuleMixin
 
 from cplx_kernels import _backend
 from cplx_kernels.acceleration import probe
 from cplx_kernels.acceleration.adapters.chains import Chain, can_fuse, native_stage
 from cplx_kernels.acceleration.classes import base_class
-from cplx_kernels.acceleration.stage import Adapter, NotComplex, Stage, is_watched, stage_of
+from cplx_kernels.acceleration.stage import Adapter, NotComplex, Stage, is_watched
 from cplx_kernels.acceleration.table import UsersStage, adapter_for
 from cplx_kernels.interop.evidence import Unsafe
 
@@ -35,7 +36,7 @@ class Finding:
     reason: str = ""
     #: The activation that runs in this module's kernel.
     fused_with: Module | None = None
-    #: A container that is taken only to fuse its children has no line in the report.
+    #: A container that only fuses its children has no line in the report, nor has a layer's part.
     listed: bool = True
 
 
@@ -60,6 +61,8 @@ def objection_to(module: Module, adapter: Adapter) -> str:
             raise Unsafe("the kernels are not loaded, and plain torch would be no faster")
         if "forward" in vars(module):
             raise Unsafe("a tool has replaced its forward: accelerate first, then apply that")
+        if isinstance(module, LazyModuleMixin):
+            raise Unsafe("it is lazy: run the model once, then accelerate it")
         stage = adapter(module)
         if not (stage.calls_children or isinstance(stage, UsersStage)):
             for dtype in {p.dtype for p in module.parameters()} - {torch.complex64, torch.float32}:
@@ -74,28 +77,28 @@ def objection_to(module: Module, adapter: Adapter) -> str:
     return ""
 
 
+def _described(adapter: Adapter | None, module: Module) -> Stage | Exception | None:
+    try:
+        return None if adapter is None else adapter(module)
+    except Exception as error:  # `objection_to` puts it into words.
+        return error
+
+
 def _examine(name: str, module: Module) -> Finding | None:
     """None for a module that has nothing complex about it."""
     cls = base_class(module)
     adapter = adapter_for(cls)
-    if adapter is not None and isinstance(module, torch.nn.Sequential):
-        return Finding(name, module, adapter, listed=False) if stage_of(adapter, module) else None
-    if cls.__module__.startswith("cplx_kernels."):
-        return None
-    if isinstance(module, torch.nn.Linear | torch.nn.modules.conv._ConvNd):
-        if not _is_complex(module, recurse=True):
+    stage = _described(adapter, module)
+    if not isinstance(stage, UsersStage):
+        if isinstance(stage, NotComplex) or cls.__module__.startswith("cplx_kernels."):
             return None
-        if any(map(torch.nn.parameter.is_lazy, module.parameters())):
-            return Finding(name, module, None, "it is lazy: run the model once, then accelerate it")
+        is_layer = isinstance(module, torch.nn.Linear | torch.nn.modules.conv._ConvNd)
+        if is_layer and not _is_complex(module, recurse=True):
+            return None
     if adapter is not None:
-        try:
-            stage = adapter(module)
-        except NotComplex:
-            return None
-        except Exception:
-            stage = None
         reason = objection_to(module, adapter)
-        listed = bool(reason) or not isinstance(stage, Chain)
+        container = isinstance(stage, Chain) or isinstance(module, torch.nn.Sequential)
+        listed = isinstance(stage, UsersStage) or not container
         return Finding(name, module, None if reason else adapter, reason, listed=listed)
     # A container of complex modules is no finding itself: they are.
     innermost = _seems_complex(module) and not any(map(_seems_complex, [*module.modules()][1:]))

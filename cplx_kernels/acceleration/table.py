@@ -9,12 +9,13 @@ from torch import Tensor
 from torch.nn import Module
 
 from cplx_kernels.acceleration.adapters import (
+    batch_norms,
     chains,
     neuralop,
-    norms,
     pointwise,
     pools,
     products,
+    sample_norms,
     wrappers,
 )
 from cplx_kernels.acceleration.stage import Adapter, Stage, refuse
@@ -24,7 +25,7 @@ from cplx_kernels.interop.evidence import class_name
 #: A key is a class, its full name, or "*.Name" for a class of that name in any module.
 _ADAPTERS: dict[type | str, Adapter] = {
     name: adapter
-    for kind in (chains, neuralop, norms, pointwise, pools, products, wrappers)
+    for kind in (batch_norms, chains, neuralop, pointwise, pools, products, sample_norms, wrappers)
     for name, adapter in kind.ADAPTERS.items()
 }
 #: Methods that a subclass may replace without changing what a call computes.
@@ -107,4 +108,6 @@ def register_adapter(
     for name, function in {"forward": forward, "probe": probe}.items():
         if not callable(function):
             raise TypeError(f"{name} must be a function, but got {type(function).__name__}")
+    for key in [key for key in _ADAPTERS if isinstance(key, type) and class_name(key) == cls]:
+        del _ADAPTERS[key]
     _ADAPTERS[cls] = lambda module: UsersStage(module, forward, probe)

@@ -336,6 +336,12 @@ def test_a_users_adapter_is_checked(register, forward, reason):
     assert type(ck.accelerate(Mixer())) is Mixer
 
 
+def test_a_users_adapter_for_a_container_is_checked_too(register):
+    register(Backwards, lambda m, x, gain: x)
+    (entry, *_) = ck.acceleration_report(Backwards(linear()))
+    assert (entry.type, entry.accelerated) == ("Backwards", False)
+
+
 def test_misuse():
     for function in (ck.accelerate, ck.restore, ck.acceleration_report):
         with pytest.raises(TypeError, match="OrderedDict"):

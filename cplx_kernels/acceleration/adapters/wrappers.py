@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from cplx_kernels.acceleration.adapters.norms import split_norm
+from cplx_kernels.acceleration.adapters.batch_norms import split_norm
 from cplx_kernels.acceleration.adapters.pointwise import pointwise
 from cplx_kernels.acceleration.adapters.products import pair
 from cplx_kernels.acceleration.stage import Adapter, Stage, check_alike, sample

@@ -1,6 +1,5 @@
-"""Normalisation layers. The libraries agree on the formula, and differ in the bookkeeping."""
+"""Batch norms. The libraries agree on the formula, and differ in the bookkeeping."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,14 +8,13 @@ from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from cplx_kernels.acceleration.adapters.products import parts
-from cplx_kernels.acceleration.stage import Adapter, Stage, check_alike, refuse, sample
+from cplx_kernels.acceleration.stage import Adapter, Stage, check_alike, sample
 from cplx_kernels.activations import Formula
 from cplx_kernels.interop.evidence import Unsafe
 from cplx_kernels.norms.batch import normalize_batch, values_per_channel
-from cplx_kernels.norms.sample import _normalize_rows, group_norm, layer_norm
 
 
-def _probe(eps: float, *shape: int) -> list[tuple[Any, ...]]:
+def near_eps(eps: float, *shape: int) -> list[tuple[Any, ...]]:
     """Correlated parts with a variance near eps, so that every convention shows."""
     x = sample(*shape)
     return [((x + 0.5j * x.real + 0.4) * 3 * max(eps, 1e-8) ** 0.5,)]
@@ -26,11 +24,11 @@ def _rank_of(module: Any) -> int:
     return {"1d": 2, "3d": 5}.get(type(module).__name__[-2:], 4)
 
 
-def _joined(pairs: Tensor | None, dim: int = 0) -> Tensor | None:
+def joined(pairs: Tensor | None, dim: int = 0) -> Tensor | None:
     return None if pairs is None else torch.complex(*pairs.unbind(dim))
 
 
-def _matrices(weight: Tensor | None) -> Tensor | None:
+def matrices(weight: Tensor | None) -> Tensor | None:
     """(2, 2, ...) as (..., 2, 2)."""
     return None if weight is None else weight.movedim((0, 1), (-2, -1))
 
@@ -66,7 +64,7 @@ class _Batch(Stage):
 
     def probes(self) -> list[tuple[Any, ...]]:
         m = self.module
-        return _probe(m.eps, 9, m.num_features, *[2, 1, 1][: _rank_of(m) - 2])
+        return near_eps(m.eps, 9, m.num_features, *[2, 1, 1][: _rank_of(m) - 2])
 
     def takes(self, x: Tensor) -> bool:
         m = self.module
@@ -119,10 +117,10 @@ class _PartsFirst(_Batch):
     adds_eps = False
 
     def affine(self) -> tuple[Tensor | None, Tensor | None]:
-        return _matrices(self.module.weight), _joined(self.module.bias)
+        return matrices(self.module.weight), joined(self.module.bias)
 
     def statistics(self) -> tuple[Any, Any]:
-        return _joined(self.module.running_mean), _matrices(self.module.running_var)
+        return joined(self.module.running_mean), matrices(self.module.running_var)
 
     def track(self, mean: Tensor, covariance: Tensor, count: int) -> None:
         m, share = self.module, _counted(self.module)
@@ -144,7 +142,7 @@ class _ComplexPyTorch(_Batch):
 
     def affine(self) -> tuple[Tensor | None, Tensor | None]:
         m = self.module
-        return (self._full(m.weight), _joined(m.bias, 1)) if m.affine else (None, None)
+        return (self._full(m.weight), joined(m.bias, 1)) if m.affine else (None, None)
 
     def statistics(self) -> tuple[Any, Any]:
         return self.module.running_mean, self._full(self.module.running_covar)
@@ -191,7 +189,7 @@ class _SplitInOne(_Batch):
         return torch.stack(parts(m.weight), 1), torch.complex(*parts(m.bias))
 
     def statistics(self) -> tuple[Any, Any]:
-        return _joined(self.module.running_mean), self.module.running_var.T
+        return joined(self.module.running_mean), self.module.running_var.T
 
     def track(self, mean: Tensor, covariance: Tensor, count: int) -> None:
         m, share = self.module, _counted(self.module)
@@ -206,62 +204,17 @@ def split_norm(real: Any, imag: Any, *, contiguous: bool = False) -> Stage:
     return _Split(real, contiguous, imag)
 
 
-@dataclass
-class _PerSample(Stage):
-    module: Any
-    #: The last axes of an input that the module takes.
-    shape: tuple[int, ...]
-    function: Callable[[Tensor], Tensor]
-    contiguous: bool = False
-
-    def probes(self) -> list[tuple[Any, ...]]:
-        return _probe(self.module.eps, 3, *self.shape)
-
-    def run(self, x: Tensor, activation: Formula | None, precision: str | None) -> Tensor:
-        return self.function(x)
-
-
-def _layer_norm(m: Any) -> Stage:
-    def function(x: Tensor) -> Tensor:
-        return layer_norm(x, m.normalized_shape, _matrices(m.weight), _joined(m.bias), m.eps)
-
-    return _PerSample(m, m.normalized_shape, function, contiguous=True)
-
-
-def _group_norm(m: Any) -> Stage:
-    def function(x: Tensor) -> Tensor:
-        return group_norm(x, m.num_groups, _matrices(m.weight), _joined(m.bias), m.eps)
-
-    return _PerSample(m, (m.num_channels, 5), function)
-
-
-def _rms_norm(m: Any) -> Stage:
-    def function(x: Tensor) -> Tensor:
-        return _normalize_rows(x, m.normalized_shape, _matrices(m.weight), None, "rms", m.eps, None)
-
-    return _PerSample(m, m.normalized_shape, function)
-
-
 _CPT = "complexPyTorch.complexLayers."
 _COMPLEXTORCH = "complextorch.nn.modules."
 _TORCHCOMPLEX = "torchcomplex.nn.modules."
-_TORCHCVNN = "torchcvnn.nn.modules."
-_MIXES_SAMPLES = refuse("it mixes the samples of a batch, which our norm of that name does not")
 
 ADAPTERS: dict[str, Adapter] = {
     **{f"{_CPT}ComplexBatchNorm{n}d": _ComplexPyTorch for n in "12"},
     **{f"{_CPT}NaiveComplexBatchNorm{n}d": lambda m: split_norm(m.bn_r, m.bn_i) for n in "12"},
     _COMPLEXTORCH + "batchnorm._BatchNorm": _PartsFirst,
     _COMPLEXTORCH + "batchnorm._NaiveBatchNorm": lambda m: split_norm(m.bn_r, m.bn_i),
-    _COMPLEXTORCH + "groupnorm.GroupNorm": _group_norm,
-    _COMPLEXTORCH + "layernorm.LayerNorm": _layer_norm,
-    _COMPLEXTORCH + "rmsnorm.RMSNorm": _rms_norm,
     _TORCHCOMPLEX + "batchnorm._BatchNorm": lambda m: (_SplitInOne if m.naive else _PartsFirst)(
         m, contiguous=True
     ),
-    _TORCHCOMPLEX + "groupnorm.GroupNorm": _MIXES_SAMPLES,
-    _TORCHCOMPLEX + "layernorm.LayerNorm": _layer_norm,
-    _TORCHCVNN + "batchnorm._BatchNormNd": lambda m: _Torchcvnn(m, contiguous=True),
-    _TORCHCVNN + "normalization.LayerNorm": _MIXES_SAMPLES,
-    _TORCHCVNN + "normalization.RMSNorm": _MIXES_SAMPLES,
+    "torchcvnn.nn.modules.batchnorm._BatchNormNd": lambda m: _Torchcvnn(m, contiguous=True),
 }
