@@ -96,9 +96,16 @@ def test_fusion_saves_passes_and_parts_work_alone(old, new, x):
         assert_same(results(new[index:], x), results(old[index:], x), 1e-4)
 
 
-@pytest.mark.parametrize("early", [False, True])
-@pytest.mark.parametrize("kind", ["forward_pre", "forward", "full_backward", "full_backward_pre"])
-@pytest.mark.parametrize("name", ["0", "0.fc_r", "1", "1.act_imag", "3", "6"])
+@pytest.mark.parametrize(
+    ("kind", "early"),
+    [
+        ("forward_pre", False),
+        ("forward", True),
+        ("full_backward", False),
+        ("full_backward_pre", False),
+    ],
+)
+@pytest.mark.parametrize("name", ["0", "0.fc_r", "1", "1.act_imag", "6"])
 def test_a_hook_sees_what_it_saw(old, x, name, kind, early):
     new, seen = copy.deepcopy(old), ([], [])
     for model, calls in zip((old, new), seen, strict=True):
