@@ -18,8 +18,10 @@ class Layout(NamedTuple):
     iq_axis: int | None = None
     #: The columns that held the samples, if the file was a table.
     columns: tuple[str, ...] | None = None
-    #: The array or the columns that held the targets.
+    #: The array or the columns that held the targets, if they were in the same file.
     target_names: tuple[str, ...] | None = None
+    #: The array that held the samples, if the file was no table.
+    array: str | None = None
 
 
 def same_samples(shape: tuple[int, ...], other: tuple[int, ...]) -> bool:
@@ -100,10 +102,13 @@ class Encoding(Scaling):
     targets: Scaling | None = None
     layout: Layout = Layout()  # noqa: RUF009 (a tuple)
 
+    @property
+    def sample_shape(self) -> tuple[int, ...]:
+        return self.layout.shape or (len(self.shift),)
+
     def check(self, x: Tensor, name: str = "x") -> None:
         """Refuse samples of another shape or kind than those that the model was trained on."""
-        features = len(self.shift)
-        shape = self.layout.shape or (features,)
+        features, shape = len(self.shift), self.sample_shape
         if x.ndim == 0 or not same_samples(tuple(x.shape[1:]), shape):
             raise ValueError(
                 f"{name} has shape {tuple(x.shape)}, so samples of shape {tuple(x.shape[1:])}; "

@@ -48,13 +48,13 @@ def write_together(files: Mapping[Path, Content], *, overwrite: bool = True) -> 
         for path, partial in staged.items():
             target = real_path(path)
             with _naming(path):
-                if not (overwrite and target.exists()):
-                    # Of two writers that must not overwrite, only one can create the file.
-                    target.touch(exist_ok=overwrite)
+                if not overwrite:  # Of two such writers, only one can create the file.
+                    target.touch(exist_ok=False)
                     undo.callback(target.unlink)
+                elif len(staged) > 1 and target.exists():
+                    undo.callback(target.rename(_scratch(target, clean_up)).replace, target)
                 elif len(staged) > 1:
-                    old = target.rename(_scratch(target, clean_up))
-                    undo.callback(old.replace, target)
+                    undo.callback(target.unlink, missing_ok=True)
                 partial.replace(target)
         undo.pop_all()
 

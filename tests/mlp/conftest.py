@@ -85,6 +85,12 @@ def refusal(command):
 
 
 @pytest.fixture
+def no_pictures(monkeypatch):
+    """Drawing takes longer than the rest of a small run."""
+    monkeypatch.setattr("cplx_mlp.plots.png", lambda figure: b"a picture")
+
+
+@pytest.fixture
 def save(tmp_path):
     def save(name="mine.npz", **arrays):
         np.savez(tmp_path / name, **arrays)

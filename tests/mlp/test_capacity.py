@@ -64,6 +64,16 @@ def test_budget_on_complex_data_is_the_nearest_width(is_complex):
     assert width == min(miss, key=miss.get)
 
 
+@pytest.mark.parametrize("k", DEPTHS)
+@pytest.mark.parametrize("complex_input", [False, True])
+def test_a_twin_gives_two_outputs_for_each_complex_target(k, complex_input):
+    ends = {"complex_input": complex_input, "complex_output": True}
+    sizes, real = (capacity.matched_sizes(13, 7, k, 64, complex=c, **ends) for c in (True, False))
+    assert (sizes[-1], real[-1]) == (7, 14)
+    assert abs(count(sizes, True) - count(real, False)) <= sizes[-3] + 7
+    assert capacity.budget_sizes(13, 7, k, 20_000, complex=False, **ends)[-1] == 14
+
+
 def test_biases_count_as_in_equation_13():
     assert count([3, 5], False, bias=True) == 3 * 5 + 5
     assert count([3, 5], True, bias=True) == 2 * 3 * 5 + 2 * 5

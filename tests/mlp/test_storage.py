@@ -7,14 +7,16 @@ import torch
 
 import cplx_kernels as ck
 from cplx_kernels._traits import ACTIVATIONS
-from cplx_mlp import MLP
-from cplx_mlp.encoding import Encoding
+from cplx_mlp import MLP, storage
+from cplx_mlp.encoding import Encoding, Layout
 
 MODULES = [
     ck.nn.LeakyReLU(0.3),
     ck.nn.Softshrink(0.1),
     ck.nn.Gabor(2.0, 0.5),
     ck.nn.ModReLU(4, -0.1),
+    ck.nn.PReLU(4),
+    ck.nn.Gabor(2.0, 0.5, learnable=True),
 ]
 
 
@@ -98,6 +100,38 @@ def test_bad_files_are_named(path, spoil, message):
     write_format_1(path)
     spoil(path)
     with pytest.raises(ValueError, match=f"model.safetensors .*{message}"):
+        MLP.load(path)
+
+
+def test_no_flipped_byte_gives_another_model(path):
+    model = MLP([2, 2], output=ck.nn.LeakyReLU(0.25))
+    layout = Layout((2,), None, ("a", "b"), ("y",))
+    model.encoding = Encoding(*torch.rand(2, 2).double(), ("no", "yes"), layout=layout)
+    model.save(path)
+    whole, opened = path.read_bytes(), 0
+    for position in range(len(whole)):
+        damaged = bytearray(whole)
+        damaged[position] ^= 1
+        path.write_bytes(damaged)
+        try:
+            loaded = MLP.load(path)
+        except ValueError as error:
+            assert str(error).startswith(str(path))  # noqa: PT017
+            continue
+        opened += 1
+        assert (repr(loaded), loaded.encoding) == (repr(model), model.encoding)
+        torch.testing.assert_close(loaded.state_dict(), model.state_dict(), rtol=0, atol=0)
+    assert opened <= len("checksum")
+
+
+@pytest.mark.parametrize("labels", [(), ("a", "b")])
+def test_too_few_or_too_many_labels_are_neither_saved_nor_opened(path, labels):
+    model = MLP([1, 1])
+    model.encoding = Encoding(torch.zeros(1).double(), torch.ones(1).double(), labels)
+    with pytest.raises(ValueError, match=f"1 inputs and {len(labels)} labels"):
+        model.save(path)
+    path.write_bytes(storage.serialise(model.layers, model.encoding))
+    with pytest.raises(ValueError, match=f"is damaged.*1 inputs and {len(labels)} labels"):
         MLP.load(path)
 
 

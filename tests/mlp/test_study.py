@@ -101,6 +101,12 @@ def test_an_unreadable_record_is_named_before_any_work(
     assert not started
 
 
+def test_a_users_own_table_is_not_taken_for_a_studys(refusal, arguments, started, tmp_path):
+    (tmp_path / "results.csv").write_text("mine")
+    assert "results.csv exists" in refusal(*arguments)
+    assert ((tmp_path / "results.csv").read_text(), started) == ("mine", [])
+
+
 def test_a_cell_shows_mean_spread_best_and_failures():
     def cell(*scores):
         return tables.summary(

@@ -53,10 +53,11 @@ def check_pair(first: MLP, second: MLP, roles: tuple[str, str], *, same_shape: b
                 f"and {roles[1]} has {trait(second)}"
             )
     if first.encoding and second.encoding:
-        a, b = first.encoding.layout, second.encoding.layout
-        if a.shape and b.shape and not same_samples(a.shape, b.shape):
-            raise ValueError(f"{roles[0]} reads samples of {a.shape}, and {roles[1]} of {b.shape}")
-        if a.columns != b.columns and set(a.columns or ()) == set(b.columns or ()):
+        a, b = first.encoding.sample_shape, second.encoding.sample_shape
+        if not same_samples(a, b):
+            raise ValueError(f"{roles[0]} reads samples of shape {a}, and {roles[1]} of shape {b}")
+        ours, theirs = first.encoding.layout.columns or (), second.encoding.layout.columns or ()
+        if ours != theirs and set(ours) == set(theirs):
             raise ValueError(f"{roles[0]} and {roles[1]} read their columns in different orders")
 
 

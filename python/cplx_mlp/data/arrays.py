@@ -67,10 +67,11 @@ class ArrayFile:
 
 def parts(name: str) -> tuple[str, str]:
     """The stem and the split of a name: ("x", "val") for "X_val", "XValidation" and "valid/x"."""
-    plain, words = re.sub(r"[\W_]", "", name.lower()), "|".join(_SPLITS)
-    match = re.fullmatch(f"(?P<stem>.+?)(?P<split>{words})", plain)
-    match = match or re.fullmatch(f"(?P<split>{words})(?P<stem>.+)", plain)
-    return (match["stem"], _SPLITS[match["split"]]) if match else (plain, "")
+    words = "|".join(_SPLITS)
+    match = re.search(rf"(?:^|[\W_]|(?=[A-Z]))((?i:{words}))(?![a-z])", name)
+    match = match or re.fullmatch(f"[xy]?({words})[xy]?", name, re.IGNORECASE)
+    stem = name[: match.start(1)] + name[match.end(1) :] if match else name
+    return re.sub(r"[\W_]", "", stem.lower()), _SPLITS[match[1].lower()] if match else ""
 
 
 def listed(names: Sequence[object]) -> str:

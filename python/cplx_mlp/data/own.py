@@ -36,7 +36,8 @@ def load(path: Path, selection: Selection) -> Dataset:
         y = dict(zip(chosen, numbers, strict=True))
     columns = x_of.names if isinstance(x_of.file, Table) else None
     target_names = y_of.names if y_of.file is x_of.file else None
-    layout = Layout(tuple(x["train"].shape[1:]), selection.iq_axis, columns, target_names)
+    shape = tuple(x["train"].shape[1:])
+    layout = Layout(shape, selection.iq_axis, columns, target_names, None if columns else x_of.name)
     splits = {split: Split(x[split].reshape(len(y[split]), -1), y[split]) for split in chosen}
     data = assemble(
         str(path), splits["train"], splits.get("test"), labels, validation=splits.get("val")
@@ -51,36 +52,42 @@ def for_model(path: Path, selection: Selection, encoding: Encoding) -> tuple[Ten
     # An axis of an array says nothing of the order of a table's columns, nor the other way.
     if selection.iq_axis is None and isinstance(x_of.file, Table) == bool(layout.columns):
         selection = selection._replace(iq_axis=layout.iq_axis)
-    raw = x_of.file.read(x_of.names)
+    raw, shape = x_of.file.read(x_of.names), encoding.sample_shape
     try:
         x = values.join_iq(x_of, raw, selection.iq_axis)
     except ValueError as error:
-        raise ValueError(f"{error}; the model needs complex samples of {layout.shape}") from None
+        raise ValueError(f"{error}; the model needs complex samples of shape {shape}") from None
     limits.require_room(path, x.nbytes)
-    shape = layout.shape or (len(encoding.shift),)
     if _is_matlab(x_of) and not same_samples(x.shape[1:], shape) and x.shape[:-1] == shape:
         x = np.moveaxis(x, -1, 0)
     samples = values.numbers(x_of, x)
     encoding.check(samples, str(x_of))
     if y_of is None:
         return samples, None
-    # Unless they were asked for, true targets are a bonus, and unusable ones stop nothing.
-    with suppress(*[ValueError] * (selection.y is None)):
-        targets = encoding.targets
-        selection = selection._replace(task="regress" if targets else "classify")
-        if not (targets and targets.shift.is_complex()):
-            selection = selection._replace(iq_axis=None)
-        y = _line_up(x_of, x, y_of, _targets(y_of, selection, raw.ndim))[1]
-        if targets is None:
-            return samples, values.class_numbers(values.labels(y_of, y), encoding.labels)
-        truth = values.numbers(y_of, y).reshape(len(y), -1)
-        if (truth.shape[1], truth.is_complex()) != (len(targets.shift), targets.shift.is_complex()):
-            raise ValueError(
-                f"{y_of} has {truth.shape[1]} {kind(truth.is_complex())} values a sample; the "
-                f"model predicts {len(targets.shift)} {kind(targets.shift.is_complex())} ones"
-            )
-        return samples, truth
-    return samples, None
+    try:
+        return samples, _truth(x_of, x, y_of, selection.iq_axis, raw.ndim, encoding)
+    except ValueError:  # Unless they were asked for, they are a bonus, and stop nothing.
+        if selection.y is None:
+            return samples, None
+        raise
+
+
+def _truth(
+    x_of: Choice, x: np.ndarray, y_of: Choice, iq_axis: int | None, rank: int, encoding: Encoding
+) -> Tensor:
+    if encoding.targets is None:
+        y = _line_up(x_of, x, y_of, _targets(y_of, Selection(task="classify"), rank))[1]
+        return values.class_numbers(values.labels(y_of, y), encoding.labels)
+    shift = encoding.targets.shift
+    how = Selection(iq_axis=iq_axis if shift.is_complex() else None, task="regress")
+    y = _line_up(x_of, x, y_of, _targets(y_of, how, rank))[1]
+    truth = values.numbers(y_of, y).reshape(len(y), -1)
+    if (truth.shape[1], truth.is_complex()) != (len(shift), shift.is_complex()):
+        raise ValueError(
+            f"{y_of} has {truth.shape[1]} {kind(truth.is_complex())} values a sample; "
+            f"the model predicts {len(shift)} {kind(shift.is_complex())} ones"
+        )
+    return truth
 
 
 def _pair(x_of: Choice, y_of: Choice, selection: Selection) -> tuple[np.ndarray, np.ndarray]:

@@ -55,6 +55,8 @@ def for_training(path: Path, selection: Selection) -> dict[str, tuple[Choice, Ch
         x_name = x_file.find("x", x_name, alone=True, splits=splits)
     y = _targets(y_file, y_name, apart, splits)
     x = _samples(x_file, x_name, y, splits)
+    if x == y:
+        raise ValueError(f"{x} cannot be both the samples and the targets; name two arrays")
     chosen = {"train": (x, y)}
     for split in ("val", "test"):
         found = [_partner(choice, role, split) for choice, role in ((x, "x"), (y, "y"))]
@@ -72,28 +74,19 @@ def for_training(path: Path, selection: Selection) -> dict[str, tuple[Choice, Ch
 def for_predicting(
     path: Path, selection: Selection, layout: Layout
 ) -> tuple[Choice, Choice | None]:
-    """The samples, and their targets if there are any. A table's columns are found by name."""
+    """The samples, and their targets if there are any. The names of training are tried first."""
     (x_file, x_name), (y_file, y_name) = _open(path, selection, layout)
     splits: tuple[str, ...] = ("", "test", "train")
-    x = y = None
-    columns, targets = layout.columns or (), layout.target_names or ()
-    by_name = True
     if isinstance(x_file, ArrayFile):
-        x = _samples(x_file, x_name, None, splits)
+        x = None if x_name else _like(x_file, "x", layout.array, splits)
+        x = x or _samples(x_file, x_name, None, splits)
         splits = (arrays.parts(x.name)[1],)
-        by_name = all(arrays.parts(name)[1] in splits for name in targets)
+        y = _like(x_file, "y", next(iter(layout.target_names or ()), None), splits)
     else:
-        by_name = x_file.has_header and not all(name.startswith("column ") for name in columns)
-        by_name = by_name or set(x_file.names) == {*columns, *targets}
-        if by_name and columns and x_name is None:
-            if missing := [name for name in columns if name not in x_file.names]:
-                raise x_file.lacks("x", f"{missing[0]!r}, which the model was trained on")
-            x = Choice(x_file, columns)
+        x, y = _same_columns(x_file, layout) if x_name is None else (None, None)
     if selection.y is not None:
         y = _targets(y_file, y_name, x_file is not y_file, splits)
-    elif by_name and targets and set(targets) <= set(y_file.names):
-        y = Choice(y_file, targets)
-    else:
+    elif y is None:
         with suppress(ValueError):
             y = _targets(y_file, None, False, splits)
     x = x or _samples(x_file, x_name, y, splits)
@@ -103,12 +96,32 @@ def for_predicting(
     return x, y
 
 
+def _like(file: ArrayFile, role: str, name: str | None, splits: tuple[str, ...]) -> Choice | None:
+    """The array with the stem of this name, and the first of the splits that the file has."""
+    for split in splits:
+        if name and (found := file.partner(role, (arrays.parts(name)[0],), split)):
+            return Choice(file, (found,))
+    return None
+
+
+def _same_columns(file: Table, layout: Layout) -> tuple[Choice | None, Choice | None]:
+    columns, targets = layout.columns or (), layout.target_names or ()
+    named = file.has_header and not all(name.startswith("column ") for name in columns)
+    # Without headers, "column 2" is the same column only in a table of the same columns.
+    if not columns or not (named or set(file.names) == {*columns, *targets}):
+        return None, None
+    if missing := [name for name in columns if name not in file.names]:
+        raise file.lacks("x", f"{missing[0]!r}, which the model was trained on")
+    has_targets = targets and set(targets) <= set(file.names)
+    return Choice(file, columns), Choice(file, targets) if has_targets else None
+
+
 def _open(
     path: Path, selection: Selection, layout: Layout
 ) -> list[tuple[ArrayFile | Table, str | None]]:
     places = [locate(path, selection.x), locate(path, selection.y)]
     typed = [part.strip() for _, name in places for part in (name or "").split(",")]
-    hints = {*(name for name in typed if name and not name.isdigit())}
+    hints = {name for name in typed if name and not name.isdigit()}
     hints |= {*(layout.columns or ()), *(layout.target_names or ())}
     files = {
         file: Table(file, hints) if file.suffix.lower() in table.SUFFIXES else ArrayFile(file)
@@ -145,7 +158,8 @@ def _partner(choice: Choice, role: str, split: str) -> Choice | None:
     stem, own = arrays.parts(choice.name)
     if isinstance(choice.file, Table) or own not in ("", "train"):
         return None
-    name = choice.file.partner(role, (stem,), split)
+    usual = arrays.USUAL[role]
+    name = choice.file.partner(role, (stem, *usual) if stem in usual else (stem,), split)
     return Choice(choice.file, (name,)) if name else None
 
 

@@ -4,6 +4,7 @@ import csv
 import fnmatch
 import itertools
 import os
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -31,24 +32,21 @@ class Table:
         top = list(itertools.islice(self._rows(self._separator), _GLANCE))
         if top and any(top[-1][1][1:]):  # Titles and comments fill the first cell only.
             top = list(itertools.dropwhile(lambda row: not any(row[1][1:]), top))
-        first, *rest = [row for _, row in top] or [[]]
-        first = [first[0].lstrip("#% "), *first[1:]] if first else []
+        first, *rest = [row for _, row in top] or [[""]]
+        first = [first[0].lstrip("#% "), *first[1:]]
         self.has_header = _is_header(first, rest, hints)
         if len(top) <= self.has_header:
             raise ValueError(f"{path} has no rows of data")
         self._start, self._width = top[self.has_header][0], len(first)
         body = rest if self.has_header else [first, *rest]
+        bare_pairs = self._separator == "," and self._width == 2 and not self.has_header
+        if bare_pairs and all(re.fullmatch(r"-?\d+(,\d+)?", ",".join(row)) for row in body):
+            raise ValueError(
+                f"{path} may be one column with decimal commas, or two columns; "
+                "use decimal points, or add a header with two names"
+            )
         self._decimal = cells.decimal_mark(path, body, self._separator)
-        self._places: dict[str, int] = {}
-        for place, cell in enumerate(first):
-            name = cell if self.has_header else ""
-            # pandas and R leave their row numbers unnamed, and some programs end with a separator.
-            if (self.has_header and not place and not name) or not (
-                name or any("".join(row[place : place + 1]) for row in body)
-            ):
-                continue
-            if self._places.setdefault(name or f"column {place + 1}", place) != place:
-                raise ValueError(f"{path} has two columns named {name!r}")
+        self._places = self._columns(first if self.has_header else [""] * len(first), body)
         self.names = list(self._places)
 
     def find(self, role: str, text: str) -> tuple[str, ...]:
@@ -58,7 +56,7 @@ class Table:
             matches = [item] * (item in self.names) or [
                 name
                 for name, place in self._places.items()
-                if item.lower() in (name.lower(), self._stem(name), str(place + 1))
+                if item.lower() in (name.lower(), _stem(name), str(place + 1))
                 or fnmatch.fnmatchcase(name.lower(), item.lower())
             ]
             if not matches:
@@ -67,8 +65,8 @@ class Table:
         return tuple(dict.fromkeys(found))
 
     def usual_targets(self) -> tuple[str, ...]:
-        found = [name for name in self.names if self._stem(name) in USUAL["y"]]
-        if len({self._stem(name) for name in found}) > 1:
+        found = [name for name in self.names if _stem(name) in USUAL["y"]]
+        if len({_stem(name) for name in found}) > 1:
             raise ValueError(f"{self.path} has {listed(found)}; choose the targets with --y")
         return tuple(found)
 
@@ -100,8 +98,16 @@ class Table:
             self.read((name,)) if cells.are_numbers(set(texts), self._decimal) else np.array(texts)
         )
 
-    def _stem(self, name: str) -> str:
-        return cells.stem(name).lower()
+    def _columns(self, header: list[str], body: list[list[str]]) -> dict[str, int]:
+        places: dict[str, int] = {}
+        for place, name in enumerate(header):
+            # pandas and R leave their row numbers unnamed, and some programs end with a separator.
+            row_numbers = self.has_header and place == 0
+            if not name and (row_numbers or not any("".join(r[place : place + 1]) for r in body)):
+                continue
+            if places.setdefault(name or f"column {place + 1}", place) != place:
+                raise ValueError(f"{self.path} has two columns named {name!r}")
+        return places
 
     def _blocks(self, names: tuple[str, ...]) -> Iterator[tuple[list[int], list[list[str]]]]:
         """Line numbers, and these columns' cells, none of them empty."""
@@ -124,7 +130,7 @@ class Table:
     def _rows(self, separator: str, *, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
         """Each row that is not blank, with its line number."""
         with self.path.open(encoding="utf-8-sig", newline="") as file:
-            lines = map(str.strip, file) if separator == " " else file
+            lines = (line.lstrip("#").strip() for line in file) if separator == " " else file
             reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
             try:
                 for row in reader:
@@ -149,11 +155,15 @@ class Table:
         return count if 2 * count > len(rows) else 0
 
 
+def _stem(name: str) -> str:
+    return cells.stem(name).lower()
+
+
 def _is_header(first: list[str], rest: list[list[str]], hints: Collection[str]) -> bool:
     words = [(place, cell) for place, cell in enumerate(first) if cell and cells.is_word(cell)]
     if any(row[place : place + 1] == [cell] for place, cell in words for row in rest):
         return False  # It is a label, since other rows have it too.
-    named = any(cell in hints or cells.stem(cell).lower() in USUAL["y"] for cell in first)
+    named = any(cell in hints or _stem(cell) in USUAL["y"] for cell in first)
     # pandas numbers the columns that have no names.
     counts = [cell for cell in first if cell] == list(map(str, range(sum(map(bool, first)))))
     counted = counts and len(first) > 1 and not all(map(str.isdigit, (rest or [first])[0]))

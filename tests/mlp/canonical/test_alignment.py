@@ -13,6 +13,7 @@ from tests.mlp.canonical.networks import (
     every_activation,
     moved,
     network,
+    padded,
     put,
     reencoded,
 )
@@ -67,6 +68,18 @@ def test_outgoing_weights_tell_duplicates_apart_and_zeros_do_no_harm(activation)
     last.weight.data[:, 3:5] = 0
     first.weight.data[4], first.bias.data[4] = 0, 0
     assert_same_weights(canonical.align(moved(model), to=model), model)
+
+
+@pytest.mark.parametrize("activation", ["gaussian", "lorentzian", "tanh", "odd_rational", "abs"])
+@double_dtypes
+def test_duplicate_units_do_not_spoil_a_merge(activation, dtype):
+    for seed in range(6):
+        model = network(activation, dtype, (3, 4, 3, 1), seed)
+        cancelling = moved(padded(model), seed)
+        assert_same_function(canonical.merge([cancelling, cancelling]), model)
+        for layer in model.layers[:-1]:
+            layer.weight.data[1], layer.bias.data[1] = layer.weight.data[0], layer.bias.data[0]
+        assert_same_function(canonical.merge([model, moved(model, seed)]), model)
 
 
 @every_activation

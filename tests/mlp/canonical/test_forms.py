@@ -180,6 +180,16 @@ def test_linear_hidden_layers_are_refused(form, activation):
         form(MLP([2, 3, 2], activation))
 
 
+@pytest.mark.parametrize("call", [*FORMS, lambda model: canonical.merge([model, model])])
+@pytest.mark.parametrize(
+    "activation", ["prelu", "log_cosh", "sin", ck.nn.Gabor(learnable=True)], ids=str
+)
+def test_activations_of_unknown_symmetry_are_refused(call, activation):
+    for model in (MLP([2, 3, 2], activation), MLP([2, 2], output=activation, dtype=torch.float32)):
+        with pytest.raises(ValueError, match=r"symmetries of .* are not described"):
+            call(model)
+
+
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("name", ["layers.1.weight", "layers.0.bias", "layers.0.activation.bias"])
 @pytest.mark.parametrize("value", [math.nan, math.inf])
