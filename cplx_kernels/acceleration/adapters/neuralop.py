@@ -1,4 +1,4 @@
-"""neuraloperator's `ComplexValued` wrapper, and the complex GELU between its blocks."""
+"""neuraloperator's `ComplexValued` wrapper, its pointwise networks, and its complex GELU."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -52,25 +52,65 @@ class _Gate(_OverPixels):
         return y if bias is None else y + bias
 
 
+def _layers(network: Any) -> list[Any]:
+    """Of a real `ChannelMLP` or `Flattened1dConv`, if it treats each pixel alone."""
+    layers = list(network.fcs) if hasattr(network, "fcs") else [network.conv]
+    for conv in layers:
+        if type(conv) is not torch.nn.Conv1d:
+            raise Unsafe(f"its part is a {type(conv).__name__}, not a plain convolution")
+        if (conv.kernel_size, conv.stride, conv.padding, conv.groups) != ((1,), (1,), (0,), 1):
+            raise Unsafe("its convolutions are not pointwise")
+    if getattr(network, "dropout", None) is not None:
+        raise Unsafe("its dropout would draw other random numbers")
+    if len(layers) > 1 and network.non_linearity not in (F.gelu, F.relu, F.silu, torch.tanh):
+        raise Unsafe("its activation is not known to treat each element alone")
+    return layers
+
+
+def _on_pixels(network: Any, x: Tensor) -> Tensor:
+    """The real network as matrix products, which spare torch's convolutions their reordering."""
+    h = x.flatten(2)
+    for index, conv in enumerate(_layers(network)):
+        h = network.non_linearity(h) if index else h
+        weight = conv.weight.squeeze(2).expand(len(h), -1, -1)
+        h = (
+            torch.bmm(weight, h)
+            if conv.bias is None
+            else torch.baddbmm(conv.bias[:, None], weight, h)
+        )
+    return h.unflatten(2, x.shape[2:])
+
+
 class _ChannelMLP(_OverPixels):
     """Each real network is applied to both parts, which lie in memory as twice as many pixels."""
 
     def run(self, x: Tensor, activation: Formula | None, precision: str | None) -> Tensor:
-        pixels = torch.view_as_real(x.resolve_conj()).flatten(2)
-        results = []
-        for mlp in (self.real, self.imag):
-            h = pixels
-            for index, fc in enumerate(mlp.fcs):
-                h = mlp.non_linearity(h) if index else h
-                h = torch.baddbmm(fc.bias[:, None], fc.weight[..., 0].expand(len(h), -1, -1), h)
-            results.append(torch.view_as_complex(h.unflatten(2, (*x.shape[2:], 2))))
-        return torch.add(*results, alpha=1j)
+        parts = torch.view_as_real(x.resolve_conj())
+        real, imag = (torch.view_as_complex(_on_pixels(m, parts)) for m in (self.real, self.imag))
+        return torch.add(real, imag, alpha=1j)
 
 
-def _is_pointwise(conv: Any) -> bool:
-    if type(conv) is not torch.nn.Conv1d or conv.bias is None:
-        return False
-    return (conv.kernel_size, conv.stride, conv.padding, conv.groups) == ((1,), (1,), (0,), 1)
+@dataclass
+class _RealNetwork(Stage):
+    """It is not complex, but with `SpectralConv` taken it is the larger part of an FNO's step."""
+
+    module: Any
+    channels: int
+
+    def probes(self) -> list[tuple[Any, ...]]:
+        return [(torch.randn(2, self.channels, 3, 2),)]
+
+    def takes(self, x: Tensor) -> bool:
+        # On a GPU the original runs in TF32 by default, and a product would not.
+        plain = x.is_cpu and not torch.is_autocast_enabled("cpu")
+        return plain and x.dtype == torch.float32 and x.dim() > 2
+
+    def run(self, x: Tensor, activation: Formula | None, precision: str | None) -> Tensor:
+        return _on_pixels(self.module, x)
+
+
+def _real_network(m: Any) -> Stage:
+    return _RealNetwork(m, _layers(m)[0].in_channels)
 
 
 def _complex_valued(m: Any) -> Stage:
@@ -84,12 +124,7 @@ def _complex_valued(m: Any) -> Stage:
         return _Gate(real, imag, real.in_features)
     if kind == "ChannelMLP":
         for mlp in (real, imag):
-            if mlp.dropout is not None:
-                raise Unsafe("its dropout would draw other random numbers")
-            if mlp.non_linearity not in (F.gelu, F.relu, F.silu, F.tanh, torch.tanh):
-                raise Unsafe("its activation is not known to treat each element alone")
-            if not all(map(_is_pointwise, mlp.fcs)):
-                raise Unsafe("its layers are not plain pointwise convolutions")
+            _layers(mlp)
         return _ChannelMLP(real, imag, real.in_channels)
     return pair(real, imag)
 
@@ -139,6 +174,8 @@ def _blocks(m: Any) -> Stage:
 
 
 ADAPTERS: dict[str, Adapter] = {
+    "neuralop.layers.channel_mlp.ChannelMLP": _real_network,
+    "neuralop.layers.skip_connections.Flattened1dConv": _real_network,
     "neuralop.layers.complex.ComplexValued": _complex_valued,
     "neuralop.layers.fno_block.FNOBlocks": _blocks,
     "neuralop.layers.spectral_convolution.SpectralConv": Spectral,
