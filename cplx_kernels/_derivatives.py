@@ -8,23 +8,19 @@ directions, and the activation's own derivative along u is the op with g open.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from cplx_kernels import _pointwise
-from cplx_kernels._function import Transformable, batch_first, primals_of
+from cplx_kernels._function import Tensors, Transformable, is_functionalized
 from cplx_kernels._table import ACTIVATIONS
 
 #: The activations whose formulas the kernels can differentiate. The binding says which.
 SMOOTH: set[str] = set()
 _MOST_SLOTS = 4
-
-#: A name and its constants.
-Formula = tuple[str, tuple[float, ...]]
-#: The open one is None.
-Slots = Sequence[Tensor | None]
 
 
 def on_kernels(name: str, parameter: Tensor | None, *tensors: Tensor) -> bool:
@@ -32,6 +28,7 @@ def on_kernels(name: str, parameter: Tensor | None, *tensors: Tensor) -> bool:
         name in SMOOTH
         and parameter is None
         and not torch.compiler.is_compiling()
+        and not is_functionalized()
         and all(type(t) in (Tensor, torch.nn.Parameter) and t.is_cpu for t in tensors)
     )
 
@@ -41,111 +38,76 @@ def pull_back(
 ) -> tuple[Tensor, Tensor | None]:
     """The differentiable pullback, which the binding calls under `create_graph=True`."""
     if on_kernels(name, parameter, grad, saved):
-        return _derivative((name, tuple(constants)), saved, [None, grad]), None
+        return _Derivative(name, constants)(saved, None, grad), None
     return _pointwise.pull_back(grad, saved, name, constants, parameter)
 
 
-def _derivative(formula: Formula, saved: Tensor, slots: Slots) -> Tensor:
-    return _Derivative.call(formula, saved, *slots)
-
-
-def _with(slots: Slots, index: int, value: Tensor | None) -> Slots:
+def _with(slots: Tensors, index: int, value: Tensor | None) -> Tensors:
     """An index just past the last slot adds a direction."""
     return [*slots[:index], value, *slots[index + 1 :]]
 
 
-def _open(slots: Slots) -> int:
+def _open(slots: Tensors) -> int:
     return next(index for index, slot in enumerate(slots) if slot is None)
 
 
+@dataclass
 class _Derivative(Transformable):
-    @staticmethod
-    def forward(formula: Formula, saved: Tensor, *slots: Tensor | None) -> Tensor:
-        given = [slot for slot in slots if slot is not None]
+    """Takes `saved` and then the slots, of which the open one is None."""
+
+    name: str
+    constants: Sequence[float]
+
+    def forward(self, *inputs: Any) -> Tensor:
+        saved, *slots = inputs
         if len(slots) > _MOST_SLOTS:
-            return _by_autograd(formula, saved, slots)
+            return self._by_autograd(saved, slots)
+        given = [slot for slot in slots if slot is not None]
         op = torch.ops.cplx_kernels._pullback_derivative.default
-        return op(saved, given, _open(slots), *formula)
+        return op(saved, given, _open(slots), self.name, self.constants)
 
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        ctx.formula, *tensors = inputs
-        ctx.save_for_backward(*tensors)
-        ctx.save_for_forward(*tensors)
-        ctx.set_materialize_grads(False)
+    def pull(self, saved: Tensors, grad: Tensor, index: int) -> Tensor:
+        slots = _with(saved[1:], _open(saved[1:]), grad)
+        return self(saved[0], *_with(slots, index - 1 if index else len(slots), None))
 
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, ...]:
-        saved, *slots = ctx.saved_tensors
-        filled = _with(slots, _open(slots), grad)
-        places = len(slots), *range(len(slots))  # of `saved`, and of each slot
-        return None, *(
-            _derivative(ctx.formula, saved, _with(filled, place, None))
-            if needed and grad is not None
-            else None
-            for place, needed in zip(places, ctx.needs_input_grad[1:], strict=True)
-        )
+    def push(self, saved: Tensors, tangent: Tensor, index: int) -> Tensor:
+        slots = saved[1:]
+        return self(saved[0], *_with(slots, index - 1 if index else len(slots), tangent))
 
-    @staticmethod
-    def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> Tensor:
-        with primals_of(ctx) as (saved, *slots):
-            first, *rest = (
-                _derivative(ctx.formula, saved, _with(slots, place, tangent))
-                for place, tangent in zip((len(slots), *range(len(slots))), tangents, strict=True)
-                if tangent is not None
-            )
-            return sum(rest, first)
+    @torch.enable_grad()
+    def _by_autograd(self, saved: Tensor, slots: Tensors) -> Tensor:
+        """The op in plain torch, for orders that the kernels do not reach."""
+        is_real = _open(slots) == 1 and ACTIVATIONS[self.name].real_valued
+        blank = torch.zeros_like(saved.real if is_real else saved)
+        leaves = [(blank if t is None else t).detach().requires_grad_() for t in (saved, *slots)]
+        saved, u, g, *directions = leaves
 
-    @staticmethod
-    def vmap(info: Any, dims: tuple[Any, ...], formula: Formula, *tensors: Any) -> Any:
-        batches = (
-            t if t is None else batch_first(t, dim, info.batch_size)
-            for t, dim in zip(tensors, dims[1:], strict=True)
-        )
-        return _Derivative.call(formula, *batches), 0
+        def gradient(vector: Tensor, along: Tensor, leaf: Tensor) -> Tensor:
+            form = (vector * along.conj()).real.sum()
+            return torch.autograd.grad(form, leaf, create_graph=True, materialize_grads=True)[0]
+
+        vector, along = _pointwise.pull_back(g, saved, self.name, self.constants, None)[0], u
+        for direction in directions:
+            vector, along = gradient(vector, along, saved), direction
+        return gradient(vector, along, leaves[1 + _open(slots)]).detach().resolve_conj()
 
 
-@torch.enable_grad()
-def _by_autograd(formula: Formula, saved: Tensor, slots: Slots) -> Tensor:
-    """The op in plain torch, for orders that the kernels do not reach."""
-    is_real = _open(slots) == 1 and ACTIVATIONS[formula[0]].real_valued
-    blank = torch.zeros_like(saved.real if is_real else saved)
-    leaves = [(blank if t is None else t).detach().requires_grad_() for t in (saved, *slots)]
-    saved, u, g, *directions = leaves
-
-    def gradient(vector: Tensor, along: Tensor, leaf: Tensor) -> Tensor:
-        form = (vector * along.conj()).real.sum()
-        return torch.autograd.grad(form, leaf, create_graph=True, materialize_grads=True)[0]
-
-    vector, along = _pointwise.pull_back(g, saved, *formula, None)[0], u
-    for direction in directions:
-        vector, along = gradient(vector, along, saved), direction
-    return gradient(vector, along, leaves[1 + _open(slots)]).detach().resolve_conj()
-
-
+@dataclass
 class Activate(Transformable):
-    """A smooth activation of a complex tensor, for torch.func and forward mode."""
+    """A smooth activation of a complex tensor."""
 
-    @staticmethod
-    def forward(formula: Formula, z: Tensor) -> Tensor:
-        return torch.ops.cplx_kernels.activate.default(z, None, *formula, None, -1)
+    name: str
+    constants: Sequence[float]
 
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Formula, Tensor], output: Tensor) -> None:
-        ctx.formula, z = inputs
-        saved = output if ACTIVATIONS[ctx.formula[0]].saves_output else z
-        ctx.save_for_backward(saved)
-        ctx.save_for_forward(saved)
+    def forward(self, *inputs: Tensor) -> Tensor:
+        op = torch.ops.cplx_kernels.activate.default
+        return op(*inputs, None, self.name, self.constants, None, -1)
 
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
-        return None, _derivative(ctx.formula, ctx.saved_tensors[0], [None, grad])
+    def saves(self, inputs: Tensors, output: Tensor) -> Tensors:
+        return [output] if ACTIVATIONS[self.name].saves_output else inputs
 
-    @staticmethod
-    def jvp(ctx: Any, _: None, tangent: Tensor) -> Tensor:
-        with primals_of(ctx) as (saved,):
-            return _derivative(ctx.formula, saved, [tangent, None])
+    def pull(self, saved: Tensors, grad: Tensor, index: int) -> Tensor:
+        return _Derivative(self.name, self.constants)(*saved, None, grad)
 
-    @staticmethod
-    def vmap(_: Any, dims: tuple[Any, int], formula: Formula, z: Tensor) -> tuple[Tensor, int]:
-        return Activate.call(formula, z), dims[1]
+    def push(self, saved: Tensors, tangent: Tensor, index: int) -> Tensor:
+        return _Derivative(self.name, self.constants)(*saved, tangent, None)

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch._C import _are_functorch_transforms_active, _has_torch_function, _is_tracing
-from torch._C._functorch import TransformType, get_interpreter_stack
 from torch._functorch import config as functorch_config
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
@@ -20,6 +19,7 @@ from torch.utils.flop_counter import register_flop_formula
 
 from cplx_kernels import _backend
 from cplx_kernels._checks import COMPLEX_OF, widened_under_autocast
+from cplx_kernels._function import is_functionalized, is_transformed
 from cplx_kernels._layouts import is_distributed, over_jagged
 
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
@@ -98,9 +98,8 @@ def _run_unusual(op: str, arguments: tuple[Any, ...]) -> Any:
         return over_jagged(lambda *given: run(op, *given), arguments, op, own_axes)
     if _wants_plain_torch() or not all(_suits_kernels(tensor) for tensor in tensors):
         return plain(*arguments)
-    if _are_functorch_transforms_active() or forward_ad._current_level >= 0:
-        # Python autograd functions with a jvp can be neither compiled nor functionalized.
-        on_kernels = not is_compiling() and _all_plain(arguments) and not _is_functionalized()
+    if is_transformed():
+        on_kernels = not is_compiling() and _all_plain(arguments) and not is_functionalized()
         return transformable(*arguments) if on_kernels else plain(*arguments)
     dispatched = getattr(torch.ops.cplx_kernels, op).default
     if is_compiling():
@@ -119,10 +118,6 @@ def _wants_plain_torch() -> bool:
         # The wrapper rewrites complex tensors as pairs, which it can do only in torch's own ops.
         or (is_compiling() and getattr(functorch_config, "enable_complex_wrapper", False))
     )
-
-
-def _is_functionalized() -> bool:
-    return any(each.key() == TransformType.Functionalize for each in get_interpreter_stack() or ())
 
 
 def _suits_kernels(tensor: Tensor) -> bool:

@@ -1,9 +1,10 @@
 """The ops under torch.func and forward-mode AD, in which C++ autograd functions cannot take part.
 
-Each function here has the arguments of the op of its name. Products and smooth activations are
-Python autograd functions over the kernels, and torch's own ops do the rest.
+Each function here has the arguments of the op of its name. Products and smooth activations run
+on the kernels, and torch's own ops do the rest.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -11,97 +12,65 @@ from torch import Tensor
 
 from cplx_kernels import _shapes
 from cplx_kernels._derivatives import Activate, on_kernels
-from cplx_kernels._function import Transformable, batch_first, primals_of
+from cplx_kernels._function import Tensors, Transformable, batch_first
 from cplx_kernels._pointwise import activate_along
 
 
+@dataclass
 class _Bilinear(Transformable):
-    """What a product of two operands needs, apart from its own forward, backward and vmap."""
+    precision: str | None
 
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Tensor, Tensor, str | None], output: Tensor) -> None:
-        a, b, ctx.precision = inputs
-        ctx.save_for_backward(a, b)
-        ctx.save_for_forward(a, b)
-        ctx.set_materialize_grads(False)
-
-    @classmethod
-    def jvp(cls, ctx: Any, da: Tensor | None, db: Tensor | None, _: None) -> Tensor:
-        with primals_of(ctx) as (a, b):
-            first, *rest = (
-                cls.call(left, right, ctx.precision)
-                for left, right in ((da, b), (a, db))
-                if left is not None and right is not None
-            )
-            return sum(rest, first)
-
-    @classmethod
-    def backward(cls, ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, ...]:
-        a, b = ctx.saved_tensors
-
-        def gradient(of: Tensor, left: Any, right: Any) -> Tensor:
-            result = cls.call(left, right, ctx.precision)
-            return result if of.is_complex() else result.real
-
-        for_a, for_b, _ = (needed and grad is not None for needed in ctx.needs_input_grad)
-        return (
-            gradient(a, grad, cls.adjoint(b)) if for_a else None,
-            gradient(b, cls.adjoint(a), grad) if for_b else None,
-            None,
-        )
-
-    @staticmethod
-    def adjoint(operand: Tensor) -> Tensor:
+    def adjoint(self, operand: Tensor) -> Tensor:
         raise NotImplementedError
+
+    def pull(self, saved: Tensors, grad: Tensor, index: int) -> Tensor:
+        a, b = saved
+        result = self(self.adjoint(a), grad) if index else self(grad, self.adjoint(b))
+        return result if saved[index].is_complex() else result.real
+
+    def push(self, saved: Tensors, tangent: Tensor, index: int) -> Tensor:
+        return self(saved[0], tangent) if index else self(tangent, saved[1])
 
 
 class _Product(_Bilinear):
     """a @ b, for operands with the same batch axes."""
 
-    @staticmethod
-    def forward(a: Tensor, b: Tensor, precision: str | None) -> Tensor:
-        return torch.ops.cplx_kernels.matmul.default(a, b, precision=precision)
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return torch.ops.cplx_kernels.matmul.default(*inputs, precision=self.precision)
 
-    @staticmethod
-    def adjoint(operand: Tensor) -> Tensor:
+    def adjoint(self, operand: Tensor) -> Tensor:
         return operand.mH
 
-    @staticmethod
-    def vmap(info: Any, dims: tuple[Any, ...], a: Tensor, b: Tensor, precision: Any) -> Any:
-        if dims[1] is None:  # The batch is more rows of a.
-            a = a.movedim(dims[0], -3)
-            rows = _Product.call(a.flatten(-3, -2), b, precision)
-            return rows.unflatten(-2, a.shape[-3:-1]), a.dim() - 3
-        a, b = (batch_first(t, dim, info.batch_size) for t, dim in zip((a, b), dims, strict=False))
-        return _Product.call(a, b, precision), 0
+    def batched(self, inputs: Tensors, dims: Tensors, size: int) -> tuple[Tensor, int]:
+        if dims[1] is not None:
+            return super().batched(inputs, dims, size)
+        a = inputs[0].movedim(dims[0], -3)  # The batch is more rows of a.
+        return self(a.flatten(-3, -2), inputs[1]).unflatten(-2, a.shape[-3:-1]), a.dim() - 3
 
 
 class _Modewise(_Bilinear):
-    @staticmethod
-    def forward(a: Tensor, b: Tensor, precision: str | None) -> Tensor:
-        return torch.ops.cplx_kernels.modewise_linear.default(a, b, precision)
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return torch.ops.cplx_kernels.modewise_linear.default(*inputs, self.precision)
 
-    @staticmethod
-    def adjoint(operand: Tensor) -> Tensor:
+    def adjoint(self, operand: Tensor) -> Tensor:
         return operand.transpose(0, 1).conj()
 
-    @staticmethod
-    def vmap(info: Any, dims: tuple[Any, ...], a: Tensor, b: Tensor, precision: Any) -> Any:
-        a, b_each = (batch_first(t, d, info.batch_size) for t, d in zip((a, b), dims, strict=False))
+    def batched(self, inputs: Tensors, dims: Tensors, size: int) -> tuple[Tensor, int]:
+        a, b = batch_first(inputs, dims, size)
         if dims[1] is None:
-            return _Modewise.call(a.flatten(0, 1), b, precision).unflatten(0, a.shape[:2]), 0
-        return _Modewise.call(a.movedim(0, 2), b_each.movedim(0, 2), precision), 2  # one more mode
+            return self(a.flatten(0, 1), inputs[1]).unflatten(0, a.shape[:2]), 0
+        return self(a.movedim(0, 2), b.movedim(0, 2)), 2  # The batch is one more axis of modes.
 
 
 def _product(a: Tensor, b: Tensor, precision: str | None) -> Tensor:
     """a @ b with broadcasting. If b is one matrix, all of a's leading axes are rows."""
     if b.dim() > 2:
         batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-        return _Product.call(*(t.expand(*batch, *t.shape[-2:]) for t in (a, b)), precision)
+        return _Product(precision)(*(t.expand(*batch, *t.shape[-2:]) for t in (a, b)))
     if a.dim() == 2:
-        return _Product.call(a, b, precision)
+        return _Product(precision)(a, b)
     rows = a.reshape(a.shape[:-1].numel(), a.shape[-1])
-    return _Product.call(rows, b, precision).reshape(*a.shape[:-1], b.shape[1])
+    return _Product(precision)(rows, b).reshape(*a.shape[:-1], b.shape[1])
 
 
 def activate(
@@ -114,7 +83,7 @@ def activate(
 ) -> Tensor:
     if not on_kernels(name, parameter, z):
         return activate_along(z, bias, name, constants, parameter, dim)
-    return Activate.call((name, constants), activate_along(z, bias, "identity", (), None, dim))
+    return Activate(name, constants)(activate_along(z, bias, "identity", (), None, dim))
 
 
 def _finish(z: Tensor, bias: Tensor | None, activation: tuple[Any, ...]) -> Tensor:
@@ -130,7 +99,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, *rest: Any) -> Tensor
 def grouped_linear(x: Tensor, weight: Tensor, bias: Tensor | None, *rest: Any) -> Tensor:
     _shapes.check_grouped_linear(x, weight, bias)
     rows = x.reshape(x.shape[:-2].numel(), *x.shape[-2:]).transpose(0, 1)
-    z = _Product.call(rows, weight.mT, rest[-1]).transpose(0, 1)
+    z = _Product(rest[-1])(rows, weight.mT).transpose(0, 1)
     return _finish(z.reshape(*x.shape[:-1], weight.shape[1]), bias, rest[:-1])
 
 
@@ -144,4 +113,4 @@ def matmul(a: Tensor, b: Tensor, bias: Tensor | None, *rest: Any) -> Tensor:
 
 def modewise_linear(x: Tensor, weight: Tensor, precision: str | None) -> Tensor:
     _shapes.check_modewise_linear(x, weight)
-    return _Modewise.call(x, weight, precision)
+    return _Modewise(precision)(x, weight)

@@ -222,6 +222,54 @@ def test_a_vectorized_hessian_can_be_differentiated():
         assert_close(a, b, 4e-6)
 
 
+def forward_over_reverse(f, x, tangent, weight):
+    with forward_ad.dual_level():
+        (slope,) = torch.autograd.grad(f(forward_ad.make_dual(x, tangent)), x, create_graph=True)
+        curvature = forward_ad.unpack_dual(slope).tangent
+    return curvature, *torch.autograd.grad(dot(curvature, curvature), weight)
+
+
+def pullback_after_its_transform(f, x, tangent, weight):
+    value, pull = func.vjp(f, x)
+    (slopes,) = func.vmap(pull)(torch.stack([value, 2 * value]))
+    return slopes, *torch.autograd.grad(dot(slopes, tangent), weight)
+
+
+def constant_of_an_inner_transform(f, x, tangent, weight):
+    def inner(x):
+        return func.grad(lambda scale: scale * scale * f(x) + f(x * scale))(f(tangent))
+
+    return func.grad(inner)(x), func.jvp(inner, (x,), (tangent,))[1]
+
+
+def partly_without_gradients(f, x, tangent, weight):
+    return [func.grad(lambda x: torch.no_grad()(f)(x) * f(x))(x)]
+
+
+@pytest.mark.parametrize(
+    "way",
+    [
+        forward_over_reverse,
+        pullback_after_its_transform,
+        constant_of_an_inner_transform,
+        partly_without_gradients,
+    ],
+)
+def test_mixtures_of_modes(way):
+    def run(matmul, x, weight, tangent):
+        def f(x):
+            y = matmul(matmul(x, weight, None, "tanh"), weight).mul_(2)
+            return dot(y, y + 1)
+
+        return way(f, x, tangent, weight)
+
+    x, weight = (0.3 * randn(2, 4, 4)).requires_grad_(), (0.3 * randn(2, 4, 4)).requires_grad_()
+    arguments = x, weight, 0.3 * randn(2, 4, 4)
+    right = run(ck.reference.matmul, *map(widen, arguments))
+    for a, b in zip(run(ck.matmul, *arguments), right, strict=True):
+        assert_close(a, b, 4e-6)
+
+
 def test_functionalize_and_linearize():
     x, weight, bias = (t.detach() for t in operands(4, 5, 3))
 
