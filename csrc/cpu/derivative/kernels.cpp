@@ -1,6 +1,7 @@
 #include "kernels.h"
 
 #include "../epilogue/epilogue.h"
+#include "../simd/prefetch.h"
 
 namespace cplx::CPLX_UNIT {
 namespace {
@@ -12,11 +13,13 @@ CPLX_INLINE Vec dot(Complex a, Complex b) { return times_conjugate(a, b).re; }
 
 void differentiate(const PullbackDerivative<Real>& p, int64_t first, int count) {
   const Complex coefficients = constants_of(p.activation);
+  const View out = p.slots[p.open];
   for (int done = 0; done < count; done += kRun * kLanes) {
     const int left = count - done, vectors = at_most(kRun, ceil_div(left, kLanes));
     Complex saved[kRun], slots[2 + kMostDirections][kRun], along[2][kRun];
-    const auto fill = [&](Complex* stage, const View& view) {
+    const auto fill = [&](Complex* stage, const View view) {
       for (int v = 0; v < vectors; ++v) {
+        prefetch_ahead_of(view.data + (first + done + v * kLanes) * view.col_stride);
         stage[v] = read(view, 0, first + done + v * kLanes, left - v * kLanes);
       }
     };
@@ -43,7 +46,8 @@ void differentiate(const PullbackDerivative<Real>& p, int64_t first, int count) 
       }
     }
     for (int v = 0; v < vectors; ++v) {
-      write(p.slots[p.open], 0, first + done + v * kLanes, left - v * kLanes, open[v]);
+      prefetch_ahead_of(out.data + (first + done + v * kLanes) * out.col_stride);
+      write(out, 0, first + done + v * kLanes, left - v * kLanes, open[v]);
     }
   }
 }
