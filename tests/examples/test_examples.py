@@ -31,6 +31,14 @@ def test_both_gabor_networks_fit_the_image_equally_well(tmp_path):
     assert Image.open(tmp_path / "plot.png").format == "PNG"
 
 
+def test_both_pinns_approach_the_exact_wave(tmp_path):
+    sizes = ["--wavenumber", 2, "--width", 32, "--steps", 60, "--batch", 64]
+    errors = run("helmholtz_pinn", *sizes, "--plot", tmp_path / "plot.png")
+    assert errors["cplx_kernels"] < 0.2
+    assert errors["cplx_kernels"] == pytest.approx(errors["torch"], rel=0.05)
+    assert Image.open(tmp_path / "plot.png").format == "PNG"
+
+
 def test_the_spectral_layers_agree(capsys):
     # The example itself compares outputs and gradients before it times anything.
     run("fno_layer", "--batch", 3, "--channels", 5, "--grid", 13, "--modes", 4, "--turns", 1)
