@@ -62,7 +62,7 @@ class Transformable:
         if any(t is not None and wrappers.is_legacy_batchedtensor(t) for t in inputs):
             return _under_legacy_vmap(self, inputs)
         if _is_tracked(inputs) or forward_ad._current_level >= 0:
-            return _Recorded.apply(self, None, *inputs)
+            return _Recorded.apply(self, None, *inputs)  # type: ignore[attr-defined]
         return self.forward(*inputs)
 
 
@@ -135,7 +135,7 @@ def _under_grad(function: Transformable, transform: Any, inputs: Tensors) -> Ten
     if not _is_tracked(inputs):
         return _below(function, transform, inputs)
     with enable_single_level_autograd_function():
-        return _Recorded.apply(function, transform, *inputs)
+        return _Recorded.apply(function, transform, *inputs)  # type: ignore[attr-defined]
 
 
 def _under_jvp(function: Transformable, transform: Any, inputs: Tensors) -> Tensor:

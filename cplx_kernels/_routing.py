@@ -64,6 +64,11 @@ def register_flops(inner_op: str, formula: Callable[..., int]) -> None:
 
 def run(op: str, *arguments: Any) -> Any:
     """Call a registered op."""
+    return route(op, arguments)
+
+
+def route(op: str, arguments: tuple[Any, ...]) -> Any:
+    """As `run`. Every eager call passes here, so it is kept short."""
     first, binding = arguments[0], _backend.binding
     if (
         is_compiling()

@@ -8,7 +8,7 @@ from torch.nn import Module
 
 from cplx_kernels import _transforms
 from cplx_kernels._pointwise import activate, activate_along, coefficients
-from cplx_kernels._routing import register, run
+from cplx_kernels._routing import register, route, run
 from cplx_kernels._table import ACTIVATIONS, Start, row_of
 
 __all__ = ["ACTIVATIONS", "Activation", "activate", "row_of", "unpack"]
@@ -30,7 +30,10 @@ ActivationLike = str | Module | Formula | None
 
 #: The module of each name. Those of `ck.nn` enter it as they are defined.
 MODULES: dict[str, Any] = {}
-_IDENTITY: Unpacked = "identity", (), None
+_NAMED: dict[str, Unpacked] = {
+    name: (name, row.defaults, None) for name, row in ACTIVATIONS.items() if not row.learnable
+}
+_IDENTITY = _NAMED["identity"]
 #: Torch's modules that compute one of our activations on a complex tensor.
 TORCH_NAMES: dict[type, str] = {torch.nn.Identity: "identity", torch.nn.Tanh: "tanh"}
 #: Torch's modules that raise on a complex tensor, and ours that apply them to each part.
@@ -70,10 +73,6 @@ class Activation(Module):
     def _unpack(self) -> Unpacked:
         return self.name, (), None
 
-    def _must_be_called(self) -> bool:
-        """Whether a tool has wrapped the call, as those do that load or compute a parameter."""
-        return "forward" in self.__dict__ or bool(self._forward_pre_hooks and self._parameters)
-
     def forward(self, z: Tensor) -> Tensor:
         if self.name not in ACTIVATIONS:
             raise NotImplementedError(f"{type(self).__name__} must define forward(self, z)")
@@ -99,24 +98,28 @@ def _alone(
 register("activate", activate_along, _transforms.activate, own_axes=0)
 
 
-def fusable(activation: ActivationLike) -> Unpacked | None:
+def _to_fuse(activation: ActivationLike, even_if_wrapped: bool = False) -> Unpacked | None:
     """What the ops take for an `activation` argument, or None if it must run after them."""
     if activation is None:
         return _IDENTITY
     if isinstance(activation, str):
-        row = row_of(activation)
-        if row.learnable:
-            raise ValueError(
-                f"activation {activation!r} has a learnable parameter, so it needs a module to "
-                f"hold it: pass ck.nn.{MODULES[activation].__name__}(...)"
-            )
-        return activation, row.defaults, None
+        if activation in _NAMED:
+            return _NAMED[activation]
+        row_of(activation)
+        raise ValueError(
+            f"activation {activation!r} has a learnable parameter, so it needs a module to hold "
+            f"it: pass ck.nn.{MODULES[activation].__name__}(...)"
+        )
+    kind: Any = type(activation)
+    if isinstance(activation, Activation):
+        # Tools that load or compute a parameter do so around the module's call.
+        wrapped = "forward" in activation.__dict__ or (
+            activation._forward_pre_hooks and activation._parameters
+        )
+        ours = kind.forward is Activation.forward and activation.name in ACTIVATIONS
+        return activation._unpack() if ours and (even_if_wrapped or not wrapped) else None
     if isinstance(activation, Formula):
         return activation
-    kind = type(activation)
-    if isinstance(activation, Activation):
-        ours = kind.forward is Activation.forward and activation.name in ACTIVATIONS
-        return activation._unpack() if ours else None
     if kind in _REAL_ONLY:
         raise TypeError(
             f"torch.nn.{kind.__name__} does not take complex tensors; ck.nn.{_REAL_ONLY[kind]} "
@@ -127,7 +130,12 @@ def fusable(activation: ActivationLike) -> Unpacked | None:
             f"activation must be None, a name or a module, but got {kind.__name__}; apply other "
             "functions to the result"
         )
-    return fusable(TORCH_NAMES[kind]) if kind in TORCH_NAMES else None
+    return _NAMED[TORCH_NAMES[kind]] if kind in TORCH_NAMES else None
+
+
+def fusable(activation: ActivationLike) -> Unpacked | None:
+    """The formula of an `activation` argument, or None if it is not one of ours."""
+    return _to_fuse(activation, even_if_wrapped=True)
 
 
 def unpack(activation: ActivationLike) -> Unpacked:
@@ -139,12 +147,6 @@ def unpack(activation: ActivationLike) -> Unpacked:
             f"unchanged, but got {type(activation).__name__}"
         )
     return unpacked
-
-
-def _to_fuse(activation: ActivationLike) -> Unpacked | None:
-    if isinstance(activation, Activation) and activation._must_be_called():
-        return None
-    return fusable(activation)
 
 
 def _call(activation: Any, z: Tensor, dim: int) -> Tensor:
@@ -164,7 +166,7 @@ def run_fused(
     unpacked = _to_fuse(activation)
     if unpacked is None:
         return _call(activation, run(op, *operands, *_IDENTITY, *options), dim)
-    return run(op, *operands, *unpacked, *options)
+    return route(op, operands + unpacked + options)
 
 
 def apply_plainly(z: Tensor, activation: ActivationLike | Unpacked, dim: int = -1) -> Tensor:

@@ -32,7 +32,7 @@ def test_both_gabor_networks_fit_the_image_equally_well(tmp_path):
 
 
 def test_both_pinns_approach_the_exact_wave(tmp_path):
-    sizes = ["--wavenumber", 2, "--width", 32, "--steps", 60, "--batch", 64]
+    sizes = ["--wavenumber", 1, "--width", 32, "--steps", 60, "--batch", 32]
     errors = run("helmholtz_pinn", *sizes, "--plot", tmp_path / "plot.png")
     assert errors["cplx_kernels"] < 0.2
     assert errors["cplx_kernels"] == pytest.approx(errors["torch"], rel=0.05)

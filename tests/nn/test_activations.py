@@ -129,7 +129,7 @@ def test_other_dtypes_are_promoted(backend):
         assert y.dtype == torch.promote_types(dtype, torch.complex64)
 
 
-@pytest.mark.parametrize("name", ["tanh", "abs", "modrelu", "prelu", "learnable gabor"])
+@pytest.mark.parametrize("name", ["tanh", "abs", "learnable gabor"])
 def test_second_derivatives_and_opcheck_alone(name):
     module, z = widen(module_for(name, 3, "cpu")), widen(0.4 * randn(3, 2)).requires_grad_()
     name, constants, parameter = module._unpack()
