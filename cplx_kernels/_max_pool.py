@@ -1,4 +1,4 @@
-"""Max pooling by modulus: find where the largest elements lie, then gather them."""
+"""Max pooling by modulus: a kernel on the CPU, and elsewhere torch's pooling of the moduli."""
 
 import math
 from typing import Any
@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch._prims_common import suggest_memory_format
 
+from cplx_kernels import _backend
 from cplx_kernels._routing import _suits_kernels, _wants_plain_torch
 
 #: The kernel's limit for one channel.
@@ -70,7 +71,28 @@ def pool_by_modulus(x: Tensor, axes: int, window: tuple[Any, ...], return_indice
     stack = stacked(x)
     if described is None or _wants_plain_torch():
         pixels = stacked(_REAL_POOLS[axes - 1](_sizes(x.detach()), *window)[1])
+        y = stack.flatten(2, -2).gather(2, pixels.flatten(2, -2)).view(pixels.shape)
     else:
-        pixels = torch.ops.cplx_kernels._largest_in_windows(stack.detach(), *described)
-    output = unstacked(stack.flatten(2, -2).gather(2, pixels.flatten(2, -2)).view(pixels.shape))
-    return (output, unstacked(pixels)) if return_indices else output
+        y, pixels = torch.ops.cplx_kernels._max_pool(stack, *described)
+    return (unstacked(y), unstacked(pixels)) if return_indices else unstacked(y)
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    ctx.save_for_backward(output[1])
+    ctx.shape = inputs[0].shape
+    ctx.set_materialize_grads(False)
+
+
+def _backward(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor | None, None, None]:
+    (pixels,) = ctx.saved_tensors
+    if grad is None:
+        return None, None, None
+    if not torch.is_grad_enabled():
+        return torch.ops.cplx_kernels._max_pool_backward(grad, pixels, ctx.shape[2:-1]), None, None
+    zeros = grad.new_zeros(ctx.shape).flatten(2, -2)
+    dx = zeros.scatter_add(2, pixels.flatten(2, -2), grad.flatten(2, -2))
+    return dx.view(ctx.shape), None, None
+
+
+if _backend.binding is not None:
+    torch.library.register_autograd("cplx_kernels::_max_pool", _backward, setup_context=_save)

@@ -124,3 +124,14 @@ def test_misuse():
         ck.max_pool2d(randn(1, 1, 4, 4), 2, padding=2)
     with pytest.raises(TypeError, match="must be a tensor"):
         ck.avg_pool1d([1j], 1)
+
+
+def test_max_pooling_has_second_derivatives():
+    def curvature(pool, x):
+        (grad,) = torch.autograd.grad(pool(x).abs().square().sum(), x, create_graph=True)
+        return torch.autograd.grad(grad.abs().square().sum(), x)[0]
+
+    x, definition = image(2, "last"), by_modulus(2, kernel_size=3, stride=2)
+    assert_close(
+        curvature(ck.nn.MaxPool2d(3, 2), x), curvature(lambda x: definition(x)[0], widen(x))
+    )

@@ -31,14 +31,15 @@ void pool_row(const PoolAxis& axis, int64_t inner, const WindowRow& row) {
       columns[i] = larger(key_of(x + 2 * i, start), r ? columns[i] : 0);
     }
   }
+  if (inner == 1) {
+    for (int64_t i = 0; i < length; ++i) columns[i] = moved(columns[i], i);
+  }
   // A dilated window can miss a very small input. It then points at the first pixel.
   for (int64_t i = 0; i < outputs; ++i) best[i] = -1;
   for (int64_t t = 0; row.rows && t < axis.taps; ++t) {
     const auto [first, begin, end] = row.taps[t];
     if (inner == 1) {
-      for (int64_t w = begin, at = first + w * stride; w < end; ++w, at += stride) {
-        best[w] = larger(best[w], moved(columns[at], at));
-      }
+      for (int64_t w = begin; w < end; ++w) best[w] = larger(best[w], columns[first + w * stride]);
       continue;
     }
     for (int64_t w = begin, at = first + w * stride; w < end; ++w, at += stride) {
@@ -48,6 +49,11 @@ void pool_row(const PoolAxis& axis, int64_t inner, const WindowRow& row) {
     }
   }
   for (int64_t i = 0; i < outputs; ++i) best[i] = (best[i] >= kNaN ? best[i] : ~best[i]) & kLow;
+  const float* const plane = row.plane;
+  float* const y = row.y;
+  for (int64_t i = 0, c = 0; i < outputs; ++i, c = c + 1 < inner ? c + 1 : 0) {
+    __builtin_memcpy(y + 2 * i, plane + 2 * (best[i] * inner + c), 2 * sizeof(float));
+  }
 }
 
 }  // namespace

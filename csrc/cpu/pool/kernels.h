@@ -18,6 +18,7 @@ struct WindowRow {
   int64_t rows;
   const Tap* taps;
   int64_t* scratch;  // for a row of the plane
+  float* y;
   int64_t* pixels;
 };
 
