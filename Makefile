@@ -38,6 +38,7 @@ sanitize: $(VENV)/.tools
 bench: $(VENV)/.tools
 	$(BIN)/python bench/suite.py --out $(OUT)
 	$(BIN)/python bench/whole_models.py --out $(OUT)
+	$(BIN)/python bench/layers.py > $(OUT)/layers.md
 
 # Uses the Python that is there, with its torch and Triton, and needs no network.
 gpu:

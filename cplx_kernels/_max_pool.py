@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch._prims_common import suggest_memory_format
+from torch.autograd import forward_ad
 
 from cplx_kernels import _backend
 from cplx_kernels._routing import _suits_kernels, _wants_plain_torch
@@ -69,7 +70,8 @@ def pool_by_modulus(x: Tensor, axes: int, window: tuple[Any, ...], return_indice
     on_kernel = x.is_cpu and x.dtype == torch.complex64 and _suits_kernels(x)
     described = _kernel_arguments(x.shape[2:], window) if on_kernel else None
     stack = stacked(x)
-    if described is None or _wants_plain_torch():
+    transformed = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+    if described is None or transformed or _wants_plain_torch():
         pixels = stacked(_REAL_POOLS[axes - 1](_sizes(x.detach()), *window)[1])
         y = stack.flatten(2, -2).gather(2, pixels.flatten(2, -2)).view(pixels.shape)
     else:

@@ -11,6 +11,9 @@ from cplx_kernels import functional, reference
 from cplx_kernels._checks import ERROR_LIMITS
 from cplx_kernels.activations import ACTIVATIONS, apply_plainly
 from cplx_kernels.nn.activations import Gabor, ModReLU, as_module
+from cplx_kernels.norms import definition
+from cplx_kernels.norms.dispatch import normalize
+from cplx_kernels.pooling import max_pool2d
 
 #: An activation may amplify the product's error by a few ulps.
 _ACTIVATION_LIMIT = 2 * ERROR_LIMITS["highest"]
@@ -75,3 +78,27 @@ def checks(device: torch.device) -> Iterator[tuple[str, float, float]]:
         yield name, _error(*pair, *dense(37, 21, 35)), _ACTIVATION_LIMIT
         exact = partial(apply_plainly, activation=on_cpu)
         yield f"{name} alone", _error(activation, exact, 0.4 * random(3, 7, 19).mT), limit
+
+    yield from _layer_checks(random)
+
+
+def _layer_checks(random: Callable[..., Tensor]) -> Iterator[tuple[str, float, float]]:
+    def exact(groups: int, kind: str, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        return definition.normalize(x, None, weight, bias, "gelu", (), None, groups, kind, 1e-5)[0]
+
+    def ours(groups: int, kind: str, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        return normalize(x, None, weight, bias, groups, kind, 1e-5, "gelu")[0]
+
+    first, last = random(3, 6, 9, 11), random(3, 9, 11, 6).movedim(-1, 1)
+    for name, x, *sets in [
+        ("batch norm", first, 0, "whiten"),
+        ("batch norm, channels last", last, 0, "whiten"),
+        ("split group norm", first, 2, "split"),
+        ("layer norm", random(20, 70), 1, "whiten"),
+        ("RMS norm", random(20, 70), 1, "rms"),
+    ]:
+        operands = x + 0.5j * x.real, random(x.shape[1], 2, 2).real.clone(), random(x.shape[1])
+        error = _error(partial(ours, *sets), partial(exact, *sets), *operands)
+        yield name, error, _ACTIVATION_LIMIT
+    pool = partial(max_pool2d, kernel_size=3, stride=2)
+    yield "max pooling", _error(pool, pool, first), ERROR_LIMITS["highest"]

@@ -1,7 +1,9 @@
 """Classify MNIST digits from their Fourier transforms, with a complex residual network.
 
 The network follows Deep Complex Networks (Trabelsi and co-authors, 2018): each block runs whitening
-batch norm, split ReLU and a complex convolution, twice. MNIST is by LeCun and Cortes (CC BY-SA 3.0).
+batch norm, split ReLU and a complex convolution, twice.
+
+MNIST is by LeCun and Cortes (CC BY-SA 3.0).
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Times a training step of a `ck.nn` model beside the same network made of complextorch's layers."""
+"""Times a `ck.nn` model's training step beside the same network from complextorch's layers."""
 
 import copy
 import importlib.util
@@ -29,7 +29,11 @@ def from_peer(module: nn.Module) -> nn.Module:
 
     if isinstance(module, ck.nn.Conv2d | ck.nn.ConvTranspose2d):
         sizes = module.in_channels, module.out_channels, module.kernel_size
-        options = dict(stride=module.stride, padding=module.padding, bias=module.bias is not None)
+        options = {
+            "stride": module.stride,
+            "padding": module.padding,
+            "bias": module.bias is not None,
+        }
         return getattr(peer, type(module).__name__)(*sizes, **options)
     if isinstance(module, ck.nn.Linear):
         return peer.Linear(module.in_features, module.out_features)
@@ -60,6 +64,4 @@ def compare_steps(model: nn.Module, loss: Callable[[nn.Module], Tensor], turns: 
             optimizer.step()
             found.append(time.perf_counter() - start)
     fast, slow = (1000 * statistics.median(found[1:]) for found in times)
-    print(
-        f"a step: {fast:.1f} ms, and {slow:.1f} ms from complextorch's layers: {slow / fast:.1f}x"
-    )
+    print(f"a step: {fast:.1f} ms, and {slow:.1f} ms with complextorch: {slow / fast:.1f}x")

@@ -5,10 +5,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cplx_kernels import attention, functional
-from cplx_kernels._checks import check_precision
+from cplx_kernels._checks import check_precision, layer_dtype
 from cplx_kernels._tracing import traced_whole
 from cplx_kernels.nn.linear import Linear
-from cplx_kernels.nn.normalization import complex_dtype
 
 
 def _additive(name: str, mask: Tensor, shapes: list[tuple[int, ...]], like: Tensor) -> Tensor:
@@ -83,7 +82,7 @@ class MultiheadAttention(torch.nn.Module):
             ("bias_k", add_bias_kv, (1, 1, embed_dim)),
             ("bias_v", add_bias_kv, (1, 1, embed_dim)),
         ]:
-            empty = torch.empty(shape, device=device, dtype=complex_dtype(dtype))
+            empty = torch.empty(shape, device=device, dtype=layer_dtype(dtype))
             self.register_parameter(name, torch.nn.Parameter(empty) if wanted else None)
         self.out_proj = Linear(embed_dim, embed_dim, bias, device, dtype, precision=precision)
         self.reset_parameters()

@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 
+from cplx_kernels._checks import layer_dtype
 from cplx_kernels._tracing import traced_whole
 from cplx_kernels.activations import ActivationLike
-from cplx_kernels.nn.normalization import AffineNorm, complex_dtype
+from cplx_kernels.nn.normalization import AffineNorm
 from cplx_kernels.norms.batch import batch_norm
 
 
@@ -37,7 +38,7 @@ class _BatchNorm(AffineNorm):
         self.momentum = momentum
         self.affine = affine
         self.track_running_stats = track_running_stats
-        dtype = complex_dtype(dtype)
+        dtype = layer_dtype(dtype)
         buffers = {
             "running_mean": torch.empty(num_features, device=device, dtype=dtype),
             "running_var": self._new_matrices((num_features,), device, dtype),

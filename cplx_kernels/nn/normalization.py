@@ -7,17 +7,12 @@ from numbers import Integral
 import torch
 from torch import Tensor
 
+from cplx_kernels._checks import layer_dtype
 from cplx_kernels.activations import ActivationLike
 from cplx_kernels.nn._base import HoldsActivation
 from cplx_kernels.nn.activations import as_module
 from cplx_kernels.norms.arguments import check_eps
 from cplx_kernels.norms.sample import check_groups, group_norm, layer_norm, rms_norm
-
-
-def complex_dtype(dtype: torch.dtype | None) -> torch.dtype:
-    if dtype not in (None, torch.complex64, torch.complex128):
-        raise ValueError(f"dtype must be torch.complex64 or torch.complex128, but got {dtype}")
-    return dtype or torch.complex64
 
 
 def _as_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
@@ -43,7 +38,7 @@ class AffineNorm(HoldsActivation):
     ) -> None:
         super().__init__()
         check_eps(eps)
-        dtype = complex_dtype(dtype)
+        dtype = layer_dtype(dtype)
         self.eps = eps
         self.whiten = whiten
         weight = self._new_matrices(features, device, dtype)
@@ -177,7 +172,7 @@ class RMSNorm(HoldsActivation):
     ) -> None:
         super().__init__()
         check_eps(eps or 0)
-        dtype = complex_dtype(dtype)
+        dtype = layer_dtype(dtype)
         self.normalized_shape = _as_shape(normalized_shape)
         self.eps = eps
         self.elementwise_affine = elementwise_affine

@@ -91,10 +91,12 @@ def update_running(
     """Move the running statistics toward those of a batch with `count` values in each channel."""
     if count == 0:
         return
-    moments = moments.to(var.dtype)
-    covariance = moments[:, 1:] if var.dim() == 3 else moments[:, 1:].diagonal(0, 1, 2)
-    torch.view_as_real(mean.detach()).lerp_(moments[:, 0], momentum)
-    var.detach().lerp_(covariance * (count / (count - 1)), momentum)
+    batch_mean, covariance = moments.to(var.dtype).split_with_sizes((1, 2), 1)
+    covariance = covariance if var.dim() == 3 else covariance.diagonal(0, 1, 2)
+    if mean.requires_grad or var.requires_grad:
+        mean, var = mean.detach(), var.detach()
+    torch.view_as_real(mean).lerp_(batch_mean.squeeze(1), momentum)
+    var.lerp_(covariance * (count / (count - 1)), momentum)
 
 
 @traced_whole

@@ -35,12 +35,11 @@ def assert_runs_alike(run, model, x):
         assert_close(found[name], expected, 2e-5)
 
 
-@pytest.mark.parametrize("layout", [torch.clone, channels_last])
-def test_compile(layout):
+def test_compile():
     model = network()
     compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
-    for batch in 2, 3:
-        assert_runs_alike(compiled, model, layout(randn(batch, 4, 6, 6)))
+    for x in randn(2, 4, 6, 6), channels_last(randn(3, 4, 6, 6)):
+        assert_runs_alike(compiled, model, x)
     torch.compiler.reset()
 
 

@@ -3,7 +3,6 @@ import torch
 
 import cplx_kernels as ck
 from cplx_kernels import _backend
-from cplx_kernels.activations import ACTIVATIONS
 from tests.norms.cases import (
     assert_layer_matches,
     channels_last,
@@ -12,7 +11,7 @@ from tests.norms.cases import (
     trained,
     widened,
 )
-from tests.oracle import activation_for, assert_close, randn, widen
+from tests.oracle import EVERY_ACTIVATION, activation_for, assert_close, randn, widen
 
 LAYERS = {
     "batch": lambda channels, **options: ck.nn.BatchNorm2d(channels, **options),
@@ -46,7 +45,7 @@ def test_trailing_norms(backend, layer, shape):
     assert_layer_matches(trained(norm, backend), correlated(2, 5, *shape, device=backend))
 
 
-@pytest.mark.parametrize("name", ACTIVATIONS)
+@pytest.mark.parametrize("name", EVERY_ACTIVATION)
 def test_every_activation(backend, name):
     layer = ck.nn.BatchNorm1d(5, activation=activation_for(name, 5))
     with torch.no_grad():
