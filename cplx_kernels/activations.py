@@ -102,6 +102,15 @@ def _to_fuse(activation: ActivationLike, even_if_wrapped: bool = False) -> Unpac
     """What the ops take for an `activation` argument, or None if it must run after them."""
     if activation is None:
         return _IDENTITY
+    kind: Any = type(activation)
+    if isinstance(activation, Activation):
+        own = activation.__dict__  # A module's attributes are slow to read one by one.
+        # Tools that load or compute a parameter do so around the module's call.
+        wrapped = "forward" in own or (own["_forward_pre_hooks"] and own["_parameters"])
+        if kind.forward is not Activation.forward or (wrapped and not even_if_wrapped):
+            return None
+        unpacked = activation._unpack()
+        return unpacked if unpacked[0] in ACTIVATIONS else None
     if isinstance(activation, str):
         if activation in _NAMED:
             return _NAMED[activation]
@@ -110,14 +119,6 @@ def _to_fuse(activation: ActivationLike, even_if_wrapped: bool = False) -> Unpac
             f"activation {activation!r} has a learnable parameter, so it needs a module to hold "
             f"it: pass ck.nn.{MODULES[activation].__name__}(...)"
         )
-    kind: Any = type(activation)
-    if isinstance(activation, Activation):
-        # Tools that load or compute a parameter do so around the module's call.
-        wrapped = "forward" in activation.__dict__ or (
-            activation._forward_pre_hooks and activation._parameters
-        )
-        ours = kind.forward is Activation.forward and activation.name in ACTIVATIONS
-        return activation._unpack() if ours and (even_if_wrapped or not wrapped) else None
     if isinstance(activation, Formula):
         return activation
     if kind in _REAL_ONLY:
