@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -67,7 +68,7 @@ class Case:
     """One shape, activation, precision and pass, with operands that all contenders share."""
 
     def __init__(
-        self, shape: Shape, activation: str, precision: str, backward: bool, device: torch.device
+        self, shape: Any, activation: str, precision: str, backward: bool, device: torch.device
     ) -> None:
         self.shape, self.precision, self.backward, self.device = shape, precision, backward, device
         module = ModReLU(shape.n, -0.5) if activation == "modrelu" else as_module(activation)
@@ -75,19 +76,23 @@ class Case:
         self.activation: Activation = module.to(device).requires_grad_(backward)
         self._generator = torch.Generator(device).manual_seed(0)
 
-        m, k, n, count = shape.m, shape.k, shape.n, shape.count
         # Gabor's envelope is 0.1 wide, and tanh has poles beyond 1.5.
-        spread = {"gabor": 0.1, "tanh": 0.3}.get(activation, 1.0)
-        if shape.kind == "modewise":
+        self.x, parameters = self._operands({"gabor": 0.1, "tanh": 0.3}.get(activation, 1.0))
+        self.parameters = [tensor.requires_grad_(backward) for tensor in parameters]
+        self._grad: Tensor | None = None
+
+    def _operands(self, spread: float) -> tuple[Tensor, list[Tensor]]:
+        """The input and the parameters, for pre-activations of about this size."""
+        m, k, n, count = self.shape.m, self.shape.k, self.shape.n, self.shape.count
+        if self.shape.kind == "modewise":
             x, parameters = self._random(m, k, *count), [self._random(k, n, *count)]
         else:
             x = self._random(m, *count, k)
             parameters = [self._random(*count, n, k) * spread / k**0.5]
             parameters.append(self._random(*count, n) * spread / 10)
         # A real input is data, which takes no gradient.
-        self.x = x.real.contiguous() if shape.real_input else x.requires_grad_(backward)
-        self.parameters = [tensor.requires_grad_(backward) for tensor in parameters]
-        self._grad: Tensor | None = None
+        x = x.real.contiguous() if self.shape.real_input else x.requires_grad_(self.backward)
+        return x, parameters
 
     def _random(self, *size: int) -> Tensor:
         return torch.randn(
@@ -119,7 +124,8 @@ class Case:
         leaves = [t for t in (*arguments, *self.activation.parameters()) if t.requires_grad]
         if self._grad is None:
             y = layer(*arguments)
-            self._grad = self._random(*y.shape) if y.is_complex() else torch.randn_like(y)
+            values = self._random(*y.shape)
+            self._grad = torch.empty_like(y).copy_(values if y.is_complex() else values.real)
 
         def step() -> Sequence[Tensor]:
             y = layer(*arguments)
@@ -127,9 +133,13 @@ class Case:
 
         return step
 
+    def _checked_rows(self) -> slice:
+        """Some 256 rows from all over the batch."""
+        return slice(None, None, max(1, self.shape.m // 256))
+
     @torch.no_grad()
     def exact_rows(self) -> tuple[slice, Tensor]:
-        """Some 256 rows from all over the batch, and their output in complex128."""
-        rows = slice(None, None, max(1, self.shape.m // 256))
+        """A part of the batch, and its output in complex128."""
+        rows = self._checked_rows()
         layer = self._layer("native", copy.deepcopy(self.activation).double())
         return rows, layer(*(t.to(torch.complex128) for t in (self.x[rows], *self.parameters)))

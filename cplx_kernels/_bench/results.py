@@ -60,7 +60,8 @@ def measure(case: Case, baselines: Sequence[str], seconds: float, cuda_graph: bo
     if case.device.type == "cuda":
         # Torch's products get the tensor cores wherever ours are allowed less than float32.
         tf32 = case.precision != "highest"
-        torch.backends.cuda.matmul.fp32_precision = "tf32" if tf32 else "ieee"
+        for settings in (torch.backends.cuda.matmul, torch.backends.cudnn.conv):  # type: ignore[attr-defined]
+            settings.fp32_precision = "tf32" if tf32 else "ieee"
     calls = {name: case.call(name) for name in ("ours", *baselines)}
     rows, exact = case.exact_rows()
     errors = {name: relative_error(call()[0][rows], exact) for name, call in calls.items()}
@@ -102,7 +103,8 @@ def table(rows: Sequence[Row]) -> str:
     """A Markdown table that lines up in a terminal too. The ratios are our speed-ups."""
     baselines = [name for name in rows[0].seconds if name != "ours"]
     baselines += ["best"] * (len(baselines) > 2)
-    lines = [["M x K x N", "ours, us", "GFLOP/s", "error", *(f"vs {name}" for name in baselines)]]
+    label = "layer" if " to " in rows[0].shape else "M x K x N"
+    lines = [[label, "ours, us", "GFLOP/s", "error", *(f"vs {name}" for name in baselines)]]
     for row in rows:
         figures = [
             figure(row.seconds["ours"] * 1e6, "{:,.1f}"),

@@ -17,18 +17,18 @@ from torch import Tensor
 aten = torch.ops.aten
 
 
-def _as_real(image: Tensor) -> Tensor:
+def as_real(image: Tensor) -> Tensor:
     if not image.is_complex():
         return image
     return torch.view_as_real(image.resolve_conj().movedim(1, -1)).flatten(-2).movedim(-1, 1)
 
 
-def _as_complex(image: Tensor) -> Tensor:
+def as_complex(image: Tensor) -> Tensor:
     pairs = image.movedim(1, -1).contiguous().unflatten(-1, (-1, 2))
     return torch.view_as_complex(pairs).movedim(-1, 1)
 
 
-def _blocks(weight: Tensor, complex_source: bool, source_axis: int) -> Tensor:
+def blocks(weight: Tensor, complex_source: bool, source_axis: int) -> Tensor:
     """The real weight, in which each channel is followed by its imaginary part."""
     re, im = weight.real, weight.imag if weight.is_complex() else torch.zeros_like(weight)
     target_axis = 1 - source_axis
@@ -84,16 +84,16 @@ def contract(
         padding = excess = [0] * axes
 
     with _arithmetic(a.device, precision):
-        x = _as_real(a)
+        x = as_real(a)
         if result == "wide":
-            weight = _blocks(b, a.is_complex(), 0)
+            weight = blocks(b, a.is_complex(), 0)
             y = torch.convolution(x, weight, None, stride, padding, dilation, True, excess, groups)
-            return _as_complex(_cropped(y, by_hand) if by_hand else y)
+            return as_complex(_cropped(y, by_hand) if by_hand else y)
         x = _padded(x, by_hand) if by_hand else x
         rest = stride, padding, dilation, False, [0] * axes, groups
         if result == "narrow":
-            return _as_complex(torch.convolution(x, _blocks(b, a.is_complex(), 1), None, *rest))
-        y = _as_real(b)
+            return as_complex(torch.convolution(x, blocks(b, a.is_complex(), 1), None, *rest))
+        y = as_real(b)
         shape = x.new_empty(()).expand(y.shape[1], x.shape[1] // groups, *size)
         sums = aten.convolution_backward(y, x, shape, None, *rest, (False, True, False))[1]
     sums = sums.unflatten(1, (-1, 1 + a.is_complex())).unflatten(0, (-1, 1 + b.is_complex()))
