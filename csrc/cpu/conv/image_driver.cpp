@@ -1,197 +1,223 @@
 // Plans a convolution whose result is an image: a product of the weight's rows with patches.
 // Whatever decides the order of a sum depends on the shapes alone, never on the thread count.
-#include <cmath>
-
-#include "planning.h"
+#include "weights.h"
 
 namespace cplx {
 namespace {
 
-// Every set's tile height divides this.
-constexpr int64_t kRowMultiple = 12;
-
-// As the packed product asks of its weight: in every channel, narrow or wide, the two parts are
-// within a factor of 4 in norm. Three products are then as accurate as four.
-template <typename Real>
-bool is_balanced(const Convolution<Real>& c, int64_t taps) {
-  const auto like = [](const double* squares) {
-    return squares[0] <= 16 * squares[1] && squares[1] <= 16 * squares[0] &&
-           std::isfinite(squares[0] + squares[1]);
-  };
-  const int64_t length = 2 * c.wide_channels * taps;
-  const Real* row = c.operands[kWeight].data;
-  std::vector<double> columns;
-  double total = 0;
-  for (int64_t group = 0; group < c.groups; ++group) {
-    columns.assign(length, 0);
-    for (int64_t channel = 0; channel < c.narrow_channels; ++channel, row += length) {
-      double sums[8] = {};
-      int64_t i = 0;
-      const auto add = [&](int j) {
-        const double square = double(row[i + j]) * row[i + j];
-        sums[j] += square, columns[i + j] += square;
-      };
-      for (; i + 8 <= length; i += 8) {
-        for (int j = 0; j < 8; ++j) add(j);
-      }
-      for (int j = 0; i + j < length; ++j) add(j);
-      for (int j = 2; j < 8; ++j) sums[j % 2] += sums[j];
-      if (!like(sums)) return false;
-      total += sums[0];
-    }
-    for (int64_t first = 0; first < length; first += 2 * taps) {
-      double sums[2] = {};
-      for (int64_t i = 0; i < 2 * taps; ++i) sums[i % 2] += columns[first + i];
-      if (!like(sums)) return false;
-    }
-  }
-  return total > 1e-280;  // Squares that have underflowed prove nothing.
-}
-
-// The weight as each phase multiplies it. A transposed convolution's is rearranged into `copy`.
-template <typename Real>
-std::vector<Phase<Real>> phases_of(const Convolution<Real>& c, const Layout& layout,
-                                   std::unique_ptr<Real[]>& copy) {
-  const ViewOf<Real>& weight = c.operands[kWeight];
-  const int64_t reals = parts(weight), row = c.wide_channels * layout.taps * reals;
-  if (c.result == kWide) copy.reset(new Real[c.groups * c.narrow_channels * row]);
-  Real* to = copy.get();
-  std::vector<Phase<Real>> phases;
-  for (const auto& [taps, places] : layout.phases) {
-    ViewOf<Real> view{weight.data, 0, row, reals, weight.complex, weight.conjugate};
-    if (copy) view.data = to, view.row_stride = c.narrow_channels * taps.size() * reals;
-    phases.push_back({view, places.data(), int64_t(taps.size())});
-    for (int64_t channel = 0; copy && channel < c.groups * c.wide_channels; ++channel) {
-      const Real* from = weight.data + channel / c.wide_channels * c.narrow_channels * row +
-                         channel % c.wide_channels * layout.taps * reals;
-      for (int64_t narrow = 0; narrow < c.narrow_channels; ++narrow, from += row) {
-        for (const int64_t tap : taps) {
-          *to++ = from[tap * reals];
-          if (weight.complex) *to++ = from[tap * reals + 1];
-        }
-      }
-    }
-  }
-  return phases;
-}
+// Two tiles of any instruction set divide this.
+constexpr int64_t kRowMultiple = 24;
 
 template <typename Real>
-struct ImagePlan {
-  int64_t source_channels, channels;
-  bool channels_last;
+class ImagePlan {
+ public:
+  ImagePlan(const Convolution<Real>& c, Threads threads)
+      : c_(c),
+        transposed_(c.result == kWide),
+        image_(c.operands[transposed_ ? kNarrow : kWide]),
+        source_channels_(transposed_ ? c.narrow_channels : c.wide_channels),
+        channels_(transposed_ ? c.wide_channels : c.narrow_channels),
+        channels_last_(!has_dense_rows(image_)),
+        threads_(threads_for(work_of(c), threads)) {}
 
-  int64_t depth(const Layout& l) const {
-    return source_channels *
-           ceil_div(l.taps, l.axes[1].phases * l.axes[2].phases * l.inner().phases);
+  void run() const {
+    if constexpr (sizeof(Real) == 4) {
+      if (suits_winograd()) return run_winograd();
+    }
+    run_direct();
   }
-  // The thin kernel does not carry its sums, so it takes no long ones.
-  bool thin(const Layout& l) const { return depth(l) < 16 || (channels <= 2 && depth(l) <= 4096); }
 
-  int64_t most_rows(const Layout& l) const {
-    const int64_t row_bytes = 2 * sizeof(Real) * round_up(l.lanes, kSlack) * l.inner().phases;
+ private:
+  const Convolution<Real>& c_;
+  const bool transposed_;
+  const ViewOf<Real>& image_;
+  const int64_t source_channels_, channels_;  // in each group
+  const bool channels_last_;
+  const Threads threads_;
+
+  bool takes_all_terms() const {
+    return image_.complex && c_.operands[kWeight].complex && !c_.real_part;
+  }
+
+  // The rows whose sums fit, with that many phases in the making at once.
+  static int64_t most_rows(const Layout& l, int64_t phases) {
+    const int64_t row_bytes = 2 * sizeof(Real) * round_up(l.lanes, kTileLanes) * phases;
     return at_least(1, kSumBytes / row_bytes / kRowMultiple) * kRowMultiple;
   }
 
-  // The channels under one block of depth, which must be packed together.
-  int64_t least_capacity(const Layout& l) const {
-    int64_t taps = l.taps;
-    for (const auto& phase : l.phases) taps = at_most(taps, phase.taps.size() ?: taps);
-    return at_most(source_channels, kPatchDepth / taps + 2);
+  // Whole channels make a block of depth, in eights if they have to be transposed.
+  int64_t channels_at_once(int64_t most) const {
+    const int64_t step = channels_last_ && most >= 8 ? 8 : 1;
+    return at_most(source_channels_,
+                   even_piece(source_channels_, at_least(1, most / step * step), step));
   }
 
-  double cost(const Layout& l) const {
-    const double rows = channels, weights = rows * source_channels * l.taps;
-    const double tasks = ceil_div(channels, most_rows(l));
-    const double sums = thin(l) ? 2 * round_up(l.lanes, kSlack) / 16 : 1.5 * ceil_div(l.lanes, 16);
-    const double packing = tasks * source_channels * l.packing_cost(channels_last);
-    const double bytes = 3.0 * sizeof(Real) * l.channel_size *
-                         at_most(source_channels, kPatchDepth * source_channels / depth(l) + 2);
-    return l.blocks * (weights * (sums + 0.6) + packing + tasks * 3000) *
-           std::max(1.0, 0.75 + bytes / (4 * kPatchBytes));
+  // For each weight. A tile of one vector takes two thirds of the time of one of two.
+  static double product_cost(const Layout& l) {
+    const int64_t vectors = ceil_div(l.lanes, 16);
+    return 1.5 * vectors + 0.5 * (vectors % 2);
+  }
+
+  // What overflows L2 costs more.
+  static double crowding(double bytes) { return std::max(1.0, 0.75 + bytes / (4 * kPatchBytes)); }
+
+  // Calls work(task, source, block, workspace) for each block and range of channels. A task takes
+  // some groups, or some channels of one group.
+  template <typename Work>
+  void for_each_block(const Layout& layout, int64_t phases, Patches<Real> source,
+                      int64_t workspace_bytes, const Work& work) const {
+    const int64_t together = groups_at_once(c_.groups, channels_);
+    Grid grid{
+        ceil_div(c_.groups, together),
+        together > 1 ? Axis(1, 1, 1) : Axis(channels_, kRowMultiple, most_rows(layout, phases)),
+        Axis(layout.blocks, 1, 1)};
+    // Cutting the rows repeats the packing, so it is only for threads that would have nothing to
+    // do.
+    if (grid.count() < 4 * threads_.count) grid.share_among(threads_.count);
+    const int64_t pitch = round_up(layout.lanes, kSlack) + 16,
+                  line = 2 * pitch * layout.inner().phases;
+    const int64_t patches = patch_reals(source.capacity, layout.channel_size);
+    source.image = image_, source.step = layout.inner().step,
+    source.channel_size = layout.channel_size;
+
+    for_each_task(grid.count(), threads_, [&](int64_t index) {
+      const Block block = grid[index];
+      const int64_t first = block.group * together * channels_ + block.row;
+      const int64_t rows =
+          at_most(c_.groups * channels_ - first, together > 1 ? together * channels_ : block.rows);
+      const int64_t sums = 2 * pitch * phases * rows;
+      Scratch scratch(workspace_bytes + (patches + sums + line) * sizeof(Real));
+      thread_local std::vector<Segment> segments;
+      layout.sources(block.col, segments);
+      Patches<Real> own = source;
+      own.segments = segments.data(), own.segment_count = segments.size();
+      own.planes = scratch.take<Real>(patches);
+      ImageTask<Real> task{.first = first,
+                           .last = first + rows,
+                           .source_channels = source_channels_,
+                           .channels = channels_,
+                           .phase_count = layout.inner().phases,
+                           .epilogue = c_.epilogue,
+                           .real_part = c_.real_part,
+                           .sums = scratch.take<Real>(sums),
+                           .line = scratch.take<Real>(line),
+                           .sums_pitch = pitch};
+      work(task, own, block.col, scratch.take<char>(workspace_bytes));
+    });
+  }
+
+  // Points the task at the pixels of one phase of the outer axes. False if there are none.
+  static bool aim(ImageTask<Real>& task, const Layout& layout, int64_t block, int64_t outer_phase) {
+    thread_local std::vector<Segment> targets;
+    task.lanes = layout.targets(block, outer_phase, targets);
+    task.targets = targets.data(), task.target_count = targets.size();
+    return task.lanes > 0;
+  }
+
+  // The most taps that a phase has.
+  static int64_t phase_taps(const Layout& l) {
+    int64_t taps = 1;
+    for (const GridAxis& axis : l.axes) {
+      const auto in_first = [&](const Tap& tap) { return tap.phase == axis.taps[0].phase; };
+      taps *= std::ranges::count_if(axis.taps, in_first);
+    }
+    return taps;
+  }
+
+  void run_direct() const {
+    Layout blank(c_.batch, c_.axes, transposed_);
+    const int64_t taps = phase_taps(blank), depth = source_channels_ * taps,
+                  inner = blank.inner().phases;
+    // The thin kernel does not carry its sums, so it takes no long ones.
+    const bool thin = depth < 16 || (channels_ <= 2 && depth <= 4096);
+    const int64_t at_once = channels_at_once((thin ? kThinDepth : kPatchDepth) / taps);
+    const Layout& layout = cached_layout(c_, image_, false, [&] {
+      const int64_t lanes =
+          kSumBytes / (2 * sizeof(Real) * inner * at_most(kRowMultiple, channels_));
+      blank.choose(
+          std::clamp<int64_t>(lanes / kSlack * kSlack, kSlack, kMostLanes), [&](const Layout& l) {
+            const double tasks = ceil_div(channels_, most_rows(l, inner));
+            const double sums = thin ? 2 * round_up(l.lanes, kSlack) / 16 : product_cost(l);
+            return l.blocks * crowding(3.0 * sizeof(Real) * l.channel_size * at_once) *
+                   (double(channels_) * source_channels_ * l.taps * (sums + kWeightCost) +
+                    tasks * (source_channels_ * l.packing_cost(channels_last_) + kTaskCost));
+          });
+      return blank;
+    });
+
+    std::unique_ptr<Real[]> rearranged;
+    const std::vector<Phase<Real>> phases = phases_of(c_, layout, rearranged);
+    const bool guarded = sizeof(Real) == 8 || c_.precision == Precision::kHighest;
+    const bool with_sum = !thin && takes_all_terms() && (!guarded || is_balanced(c_, layout.taps));
+    // If all channels fit, the phases share one packing. Else it takes whole blocks of depth.
+    const int64_t all = groups_at_once(c_.groups, channels_) * source_channels_;
+    const int64_t fit = channels_that_fit<Real>(layout.channel_size);
+    const int64_t wanted = phases.size() > 1 || all > source_channels_ ? fit : at_most(fit, 16);
+    const int64_t capacity = all <= wanted ? all : at_least(1, wanted / at_once) * at_once;
+    const auto& kernels = active<ConvKernels<Real>>();
+    for_each_block(
+        layout, inner, {.capacity = capacity, .with_sum = with_sum}, kernels.direct_bytes,
+        [&](ImageTask<Real>& task, Patches<Real>& source, int64_t block, void* workspace) {
+          task.thin = thin, task.channels_at_once = at_once;
+          for (size_t phase = 0; phase < phases.size(); phase += inner) {
+            task.phases = &phases[phase];
+            if (aim(task, layout, block, phase / inner)) kernels.direct(task, source, workspace);
+          }
+        });
+  }
+
+  // Winograd mixes neighbouring pixels, so an output's error is not bounded by its own terms, as
+  // "highest" promises. With few channels or pixels its transforms cost more than it saves.
+  bool suits_winograd() const {
+    const auto plain = [&](int axis, int64_t taps) {
+      return c_.axes[axis].taps == taps && c_.axes[axis].stride == 1 && c_.axes[axis].dilation == 1;
+    };
+    return c_.precision != Precision::kHighest && takes_all_terms() && plain(0, 1) && plain(1, 3) &&
+           plain(2, 3) && at_most(source_channels_, channels_) >= 16 &&
+           c_.batch * c_.axes[0].narrow * c_.axes[1].narrow * c_.axes[2].narrow >= 256;
+  }
+
+  void run_winograd() const {
+    const auto at_once = [&](const Layout& l) {
+      return channels_at_once(
+          std::clamp<int64_t>(kPatchBytes / (48 * l.lanes + 8 * l.channel_size), 32, kPatchDepth));
+    };
+    const Layout& layout = cached_layout(c_, image_, true, [&] {
+      Layout made = Layout::of_winograd(c_.batch, c_.axes, transposed_);
+      made.choose(kWinogradLanes, [&](const Layout& l) {
+        const double tasks = ceil_div(channels_, most_rows(l, 4)), vectors = ceil_div(l.lanes, 16);
+        const double products = source_channels_ * (product_cost(l) + kWeightCost);
+        const double additions = 12 * vectors * ceil_div(source_channels_, at_once(l));
+        const double transforms = l.packing_cost(channels_last_) + 16 * 12 * vectors;
+        return l.blocks * crowding((48.0 * l.lanes + 8 * l.channel_size) * at_once(l)) *
+               (16 * channels_ * (products + additions) +
+                tasks * (source_channels_ * transforms + kTaskCost));
+      });
+      return made;
+    });
+    std::unique_ptr<float[]> transformed;
+    const Phase<float> window{
+        winograd_weights(c_, channels_, source_channels_, threads_, transformed),
+        layout.phases[0].places.data(), layout.taps};
+    const auto& kernels = active<ConvKernels<float>>();
+    for_each_block(
+        layout, 4, {.capacity = at_once(layout)}, kernels.winograd_bytes,
+        [&](ImageTask<float>& task, Patches<float>& source, int64_t block, void* workspace) {
+          task.phases = &window, task.channels_at_once = source.capacity;
+          aim(task, layout, block, 0);
+          kernels.winograd(task, source, workspace);
+          kernels.unpack(task);
+          task.sums += 4 * task.sums_pitch * (task.last - task.first);
+          if (aim(task, layout, block, 1)) kernels.unpack(task);
+        });
   }
 };
 
 }  // namespace
 
 template <typename Real>
-void run_image(const Convolution<Real>& c, Threads threads) {
-  const bool transposed = c.result == kWide;
-  const ViewOf<Real>& image = c.operands[transposed ? kNarrow : kWide];
-  const ImagePlan<Real> plan{transposed ? c.narrow_channels : c.wide_channels,
-                             transposed ? c.wide_channels : c.narrow_channels,
-                             !has_dense_rows(image)};
-  const Layout& layout = cached_layout(c, image, [&] {
-    Layout made(c.batch, c.axes, transposed);
-    const int64_t row_bytes = 2 * sizeof(Real) * made.inner().phases;
-    const int64_t lanes = kSumBytes / row_bytes / at_most(kRowMultiple, plan.channels);
-    made.choose(std::clamp<int64_t>(lanes / kSlack * kSlack, kSlack, kMostLanes),
-                [&](const Layout& l) { return plan.cost(l); });
-    return made;
-  });
-  std::unique_ptr<Real[]> rearranged;
-  const std::vector<Phase<Real>> phases = phases_of(c, layout, rearranged);
-  const bool thin = plan.thin(layout),
-             guarded = sizeof(Real) == 8 || c.precision == Precision::kHighest;
-  const bool with_sum = !thin && image.complex && c.operands[kWeight].complex && !c.real_part &&
-                        (!guarded || is_balanced(c, layout.taps));
-
-  // A task takes some groups, or some channels of one group, for one block.
-  const int64_t together = groups_at_once(c.groups, plan.channels);
-  Grid grid{
-      ceil_div(c.groups, together),
-      together > 1 ? Axis(1, 1, 1) : Axis(plan.channels, kRowMultiple, plan.most_rows(layout)),
-      Axis(layout.blocks, 1, 1)};
-  threads = threads_for(work_of(c), threads);
-  grid.share_among(threads.count);
-
-  const auto& kernels = active<ConvKernels<Real>>();
-  const int64_t capacity =
-      at_most(together * plan.source_channels,
-              at_least(round_up(plan.least_capacity(layout), plan.channels_last ? 8 : 1),
-                       channels_that_fit<Real>(layout.channel_size)));
-  const int64_t inner = layout.inner().phases, pitch = round_up(layout.lanes, kSlack) + 16;
-  for_each_task(grid.count(), threads, [&](int64_t index) {
-    const Block block = grid[index];
-    const int64_t first = block.group * together * plan.channels + block.row;
-    const int64_t last = at_most(c.groups * plan.channels,
-                                 first + (together > 1 ? together * plan.channels : block.rows));
-    const int64_t patches = patch_reals(capacity, layout.channel_size);
-    const int64_t sums = 2 * pitch * inner * (last - first + 1);
-    Scratch scratch(kernels.workspace_bytes + (patches + sums) * sizeof(Real));
-    void* workspace = scratch.take<char>(kernels.workspace_bytes);
-
-    thread_local std::vector<Segment> sources, targets;
-    layout.sources(block.col, sources);
-    Patches<Real> source{image,
-                         layout.inner().step,
-                         sources.data(),
-                         int64_t(sources.size()),
-                         layout.channel_size,
-                         capacity,
-                         scratch.take<Real>(patches),
-                         with_sum};
-    ImageTask<Real> task{.first = first,
-                         .last = last,
-                         .source_channels = plan.source_channels,
-                         .channels = plan.channels,
-                         .phase_count = inner,
-                         .epilogue = c.epilogue,
-                         .real_part = c.real_part,
-                         .thin = thin,
-                         .sums = scratch.take<Real>(sums),
-                         .sums_pitch = pitch};
-    for (size_t phase = 0; phase < phases.size(); phase += inner) {
-      task.lanes = layout.targets(block.col, phase / inner, targets);
-      task.phases = &phases[phase];
-      task.targets = targets.data(), task.target_count = targets.size();
-      if (task.lanes) kernels.image(task, source, workspace);
-    }
-  });
-}
-
-template <typename Real>
 void run(const Convolution<Real>& c, Threads threads) {
-  c.result == kWeight ? run_weight(c, threads) : run_image(c, threads);
+  c.result == kWeight ? run_weight(c, threads) : ImagePlan<Real>(c, threads).run();
 }
 
 template void run(const Convolution<float>&, Threads);

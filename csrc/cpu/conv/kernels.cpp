@@ -4,13 +4,14 @@
 #include "../product/matrices.h"
 #include "dots.h"
 #include "thin.h"
+#include "winograd.h"
 
 namespace cplx::CPLX_UNIT {
 namespace {
 
 struct Workspace {
   alignas(64) Real weights[InputLayout::kReals];
-  PartialSums<kSumBytes / sizeof(ComplexTile) + 1> partial;
+  PartialSums<kSumBytes / sizeof(ComplexTile)> partial;
 };
 
 struct ToSums {
@@ -25,34 +26,45 @@ struct ToSums {
   }
 };
 
-void image_task(const ImageTask<Real>& t, Patches<Real>& source, void* workspace) {
+void direct(const ImageTask<Real>& task, Patches<Real>& source, void* workspace) {
   auto& space = *static_cast<Workspace*>(workspace);
-  const int64_t source_end = ceil_div(t.last, t.channels) * t.source_channels;
-  for (int64_t row = t.first; row < t.last;) {
-    const int64_t group = row / t.channels, count = at_most(t.last, (group + 1) * t.channels) - row;
-    for (int64_t i = 0; i < t.phase_count; ++i) {
-      const Phase<Real>& phase = t.phases[i];
-      const View weight = offset(phase.weight, 0, row, 0);
-      const int64_t depth = t.source_channels * phase.taps;
-      PatchColumns columns(source, phase, group * t.source_channels, source_end, t.lanes);
-      if (t.thin || depth == 0) {
-        thin_product(weight, count, depth, source.image.complex, columns, sums_of(t, i, row));
-      } else {
-        MatrixRows<PlainStep> rows(weight, count, source.with_sum, space.weights);
-        multiply_block<PlainStep>(rows, columns, depth,
-                                  terms_of(weight.complex, source.image.complex, t.real_part),
-                                  space.partial, ToSums{sums_of(t, i, row)});
+  // Where rows are written one by one, a thin task finishes a few at a time, while they are in L1.
+  const bool few =
+      task.thin && has_dense_rows(task.epilogue.y) && task.source_channels <= source.capacity;
+  ImageTask<Real> t = task;
+  for (; t.first < task.last; t.first = t.last) {
+    t.last = few ? at_most(task.last, t.first + 2) : task.last;
+    for (int64_t row = t.first, count; row < t.last; row += count) {
+      const int64_t group = row / t.channels;
+      count = at_most(t.last, (group + 1) * t.channels) - row;
+      for (int64_t i = 0; i < t.phase_count; ++i) {
+        const Phase<Real>& phase = t.phases[i];
+        const View weight = offset(phase.weight, 0, row, 0);
+        const Depth depth(t.source_channels * phase.taps, t.channels_at_once * phase.taps,
+                          t.thin ? kThinDepth : kPatchDepth);
+        PatchColumns columns(source, task, phase, group);
+        if (t.thin || phase.taps == 0) {
+          thin_product(weight, count, depth, source.image.complex, columns, sums_of(t, i, row));
+        } else {
+          MatrixRows<PlainStep> rows(weight, count, source.with_sum, space.weights, true);
+          multiply_block<PlainStep>(rows, columns, depth,
+                                    terms_of(weight.complex, source.image.complex, t.real_part),
+                                    space.partial, ToSums{sums_of(t, i, row)});
+        }
       }
     }
-    row += count;
+    unpack(t);
   }
-  unpack(t);
 }
 
 }  // namespace
 }  // namespace cplx::CPLX_UNIT
 
 namespace cplx {
-CPLX_KERNELS(ConvKernels) = {round_up(sizeof(CPLX_UNIT::Workspace), 64), CPLX_UNIT::image_task,
+CPLX_KERNELS(ConvKernels) = {sizeof(CPLX_UNIT::Workspace),
+                             sizeof(CPLX_UNIT::WinogradWorkspace),
+                             CPLX_UNIT::direct,
+                             CPLX_UNIT::kDouble ? nullptr : CPLX_UNIT::winograd,
+                             CPLX_UNIT::unpack,
                              CPLX_UNIT::weight_task};
 }

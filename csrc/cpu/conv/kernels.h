@@ -30,9 +30,11 @@ struct Patches {
 // Kernels read and write up to this many reals past the lanes that they need.
 constexpr int kSlack = 64;
 // The most lanes in a block, and the most bytes in the sums of all its rows.
-constexpr int kMostLanes = 1024, kSumBytes = 1 << 18;
-// The longest block of depth of any instruction set.
-constexpr int kPatchDepth = 192;
+constexpr int kMostLanes = 1024, kWinogradLanes = 256, kSumBytes = 3 << 17;
+// The widest tile of any instruction set.
+constexpr int kTileLanes = 32;
+// The longest blocks of depth. The thin kernel adds both of a part's products into one sum.
+constexpr int kPatchDepth = 192, kThinDepth = 96;
 
 // The taps that give the result's pixels of one phase, and where in a packed channel each starts.
 template <typename Real>
@@ -56,7 +58,9 @@ struct ImageTask {
   bool real_part;
   // The microkernel would be mostly idle, so weights are not packed and there are four products.
   bool thin;
-  Real* sums;  // [phase][channel][part][sums_pitch], and then one interleaved row
+  int64_t channels_at_once;  // in a block of depth
+  Real* sums;                // [phase][channel][part][sums_pitch]
+  Real* line;                // room for one row with its phases interleaved
   int64_t sums_pitch;
 };
 
@@ -80,8 +84,11 @@ constexpr int kNarrowStrip = 24;
 
 template <typename Real>
 struct ConvKernels {
-  int64_t workspace_bytes;  // that an image task needs besides its patches and sums
-  void (*image)(const ImageTask<Real>&, Patches<Real>& source, void* workspace);
+  int64_t direct_bytes, winograd_bytes;  // of workspace
+  void (*direct)(const ImageTask<Real>&, Patches<Real>& source, void* workspace);
+  // Leaves the sums of all four phases, for `unpack` to take two at a time into the image.
+  void (*winograd)(const ImageTask<Real>&, Patches<Real>& source, void* workspace);
+  void (*unpack)(const ImageTask<Real>&);
   void (*weight)(const WeightTask<Real>&, Patches<Real>& wide, Patches<Real>& narrow);
 };
 

@@ -60,11 +60,22 @@ Layout::Layout(int64_t batch, const SpatialAxis* spatial, bool transposed) : tap
   }
 }
 
+Layout Layout::of_winograd(int64_t batch, const SpatialAxis* spatial, bool transposed) {
+  Layout layout(batch, spatial, transposed);
+  for (GridAxis* axis : {&layout.axes[2], &layout.axes[3]}) {
+    const int64_t first = std::min(axis->taps[0].offset, axis->taps[2].offset);
+    axis->grid = ceil_div(axis->target, 2), axis->step = axis->phases = 2;
+    axis->taps = {{first, 0}, {first + 1, 0}, {first + 2, 0}, {first + 3, 0}};
+  }
+  layout.taps = 16;
+  return layout;
+}
+
 std::vector<Layout::Choice> Layout::choices(int64_t most_lanes) const {
   std::vector<Choice> all;
   for (int separate = 0; separate < kAxes; ++separate) {
     if (separate && axes[kAxes - separate].taps.size() == 1) continue;
-    for (int64_t lanes = most_lanes; lanes >= 32; lanes /= 2) {
+    for (int64_t lanes = most_lanes; lanes >= 32; lanes = lanes * 7 / 8 / 16 * 16) {
       for (int64_t limit = lanes, last = 0; limit >= 32; limit /= 2) {
         const int64_t width = at_most(inner().grid, even_piece(inner().grid, limit, 16));
         if (width != last) all.push_back({lanes, last = width, separate});
@@ -112,10 +123,10 @@ void Layout::place_taps() {
 }
 
 double Layout::packing_cost(bool channels_last) const {
-  if (channels_last) return channel_size * 0.9;
+  if (channels_last) return channel_size * 2.5;
   const int64_t width = inner().block + inner().halo, step = inner().step;
-  const double per_vector = step == 1 ? 7 : step == 2 ? 12 : 40;
-  return double(channel_size) / width * (ceil_div(width, 16) * per_vector + 4);
+  const double per_vector = step == 1 ? 24 : step == 2 ? 32 : 64;
+  return double(channel_size) / width * (ceil_div(width, 16) * per_vector + 12);
 }
 
 void Layout::corner_of(int64_t block, int64_t (&corner)[kAxes]) const {

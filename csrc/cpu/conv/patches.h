@@ -152,10 +152,13 @@ class PatchColumns {
     Walk walk(Plane plane) const { return {re.lanes + plane * plane_size, re.place}; }
   };
 
-  // The depth starts at `channel`. The task goes on to read the channels before `end`.
-  PatchColumns(Patches<Real>& patches, const Phase<Real>& phase, int64_t channel, int64_t end,
-               int lanes)
-      : patches_(patches), phase_(phase), channel_(channel), end_(end), lanes_(lanes) {}
+  PatchColumns(Patches<Real>& patches, const ImageTask<Real>& t, const Phase<Real>& phase,
+               int64_t group)
+      : patches_(patches),
+        phase_(phase),
+        channel_(group * t.source_channels),
+        end_(ceil_div(t.last, t.channels) * t.source_channels),
+        lanes_(t.lanes) {}
 
   int count() const { return lanes_; }
 
@@ -179,10 +182,10 @@ class PatchColumns {
   }
 
  private:
-  static_assert(kBlockDepth <= kPatchDepth);
+  static_assert(kBlockDepth >= kPatchDepth);
   Patches<Real>& patches_;
   const Phase<Real>& phase_;
-  int64_t channel_, end_;
+  int64_t channel_, end_;  // where the depth starts, and where the task's last group ends
   int lanes_;
   Range range_{};
   int64_t places_[kBlockDepth];

@@ -11,23 +11,25 @@
 namespace cplx {
 
 template <typename Real>
-void run_image(const Convolution<Real>& c, Threads threads);
-template <typename Real>
 void run_weight(const Convolution<Real>& c, Threads threads);
 
 // Packed channels beyond this many bytes would push each other out of L2.
 constexpr int64_t kPatchBytes = 3 << 17;
 
+// For choosing layouts, in cycles: packing one weight, and setting up a task.
+constexpr double kWeightCost = 1, kTaskCost = 3000;
+
 // The layout that make() gives for convolutions like this one, which takes longer to choose than a
 // small one takes to run. It lives until this thread's next call.
 template <typename Real, typename Make>
-const Layout& cached_layout(const Convolution<Real>& c, const ViewOf<Real>& source, Make make) {
+const Layout& cached_layout(const Convolution<Real>& c, const ViewOf<Real>& source, bool winograd,
+                            Make make) {
   constexpr size_t kMostLayouts = 256;
-  using Key = std::pair<std::array<int64_t, 6>, std::array<SpatialAxis, kSpatialAxes>>;
+  using Key = std::pair<std::array<int64_t, 7>, std::array<SpatialAxis, kSpatialAxes>>;
   thread_local std::map<Key, Layout> layouts;
-  const Key key{
-      {c.result, c.batch, c.groups, c.wide_channels, c.narrow_channels, has_dense_rows(source)},
-      std::to_array(c.axes)};
+  const Key key{{c.result, c.batch, c.groups, c.wide_channels, c.narrow_channels,
+                 has_dense_rows(source), winograd},
+                std::to_array(c.axes)};
   if (const auto found = layouts.find(key); found != layouts.end()) return found->second;
   if (layouts.size() == kMostLayouts) layouts.clear();
   return layouts.emplace(key, make()).first->second;

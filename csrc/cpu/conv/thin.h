@@ -2,6 +2,7 @@
 // short windows on few inputs. Eq. 11 is computed as it stands, on weights that are not packed.
 #pragma once
 
+#include "../product/blocked.h"
 #include "patches.h"
 #include "unpack.h"
 
@@ -15,7 +16,7 @@ template <int kRows, bool kComplexX, bool kComplexW>
 __attribute__((noinline)) void thin_rows(const View w, int depth, const PatchColumns& columns,
                                          bool fresh, const SumRows sums) {
   const PatchColumns::Panel panel = columns.panel(0);
-  Real factors[kBlockDepth][kRows][2];
+  Real factors[kThinDepth][kRows][2];
   for (int row = 0; row < kRows; ++row) {
     for (int k = 0; k < depth; ++k) {
       const Real* p = offset(w, 0, row, k).data;
@@ -52,11 +53,10 @@ __attribute__((noinline)) void thin_rows(const View w, int depth, const PatchCol
 }
 
 template <bool kComplexX, bool kComplexW>
-void thin_product_with(const View& w, int rows, int64_t total_depth, PatchColumns& columns,
+void thin_product_with(const View& w, int rows, const Depth& total, PatchColumns& columns,
                        const SumRows& sums) {
-  constexpr int kDepth = 64;  // Both of a part's products go into one sum.
-  for (int64_t k = 0; k == 0 || k < total_depth; k += kDepth) {
-    const int depth = at_most(kDepth, total_depth - k);
+  for (int64_t k = 0, depth; k == 0 || k < total.length; k += at_least(1, depth)) {
+    depth = total.block_at(k);
     columns.load(k, depth);
     for (int row = 0; row < rows; row += 2) {
       (row + 1 < rows ? thin_rows<2, kComplexX, kComplexW>
@@ -66,7 +66,7 @@ void thin_product_with(const View& w, int rows, int64_t total_depth, PatchColumn
   }
 }
 
-inline void thin_product(const View& w, int rows, int64_t depth, bool complex_x,
+inline void thin_product(const View& w, int rows, const Depth& depth, bool complex_x,
                          PatchColumns& columns, const SumRows& sums) {
   (!complex_x   ? thin_product_with<false, true>
    : !w.complex ? thin_product_with<true, false>

@@ -27,17 +27,17 @@ inline SumRows sums_of(const ImageTask<Real>& t, int64_t phase, int64_t channel)
 // Lines that follow each other in the image are joined, so that the epilogue sees long runs.
 inline void unpack_channels_first(const ImageTask<Real>& t) {
   const int64_t phases = t.phase_count;
-  const SumRows run{sums_of(t, phases, t.first).data, phases * t.sums_pitch};
+  const SumRows run{t.line, phases * t.sums_pitch};
   const Segment* const end = t.targets + t.target_count;
   for (int64_t channel = t.first; channel < t.last; ++channel) {
-    const SumRows even = sums_of(t, 0, channel), odd = sums_of(t, 1, channel);
+    const SumRows even = sums_of(t, 0, channel), odd = sums_of(t, phases > 1, channel);
     for (const Segment *s = t.targets, *start = s; s < end; start = s) {
       const auto carries_on = [&](int64_t length) {
         return s < end && s->sample == start->sample && s->pixel == start->pixel + length;
       };
       SumRows source = run;
       int64_t length = s++->count;
-      if (phases == 1 && !carries_on(length)) {
+      if (phases == 1 && (length >= 8 * kLanes || !carries_on(length))) {
         source = {even.data + start->at, even.pitch};
       } else {
         for (s = start, length = 0; carries_on(length); length += s++->count) {

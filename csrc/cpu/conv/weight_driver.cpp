@@ -10,9 +10,9 @@ double cost(const Convolution<Real>& c, const Layout& l, bool channels_last) {
   const double weights = c.narrow_channels * c.wide_channels * l.taps;
   const double repacks = ceil_div(c.wide_channels, channels_that_fit<Real>(l.channel_size));
   const double packing =
-      c.wide_channels * l.packing_cost(channels_last) + repacks * c.narrow_channels * 0.8 * l.lanes;
+      c.wide_channels * l.packing_cost(channels_last) + repacks * c.narrow_channels * 2 * l.lanes;
   // Each sum over a block ends in a reduction across the lanes.
-  return l.blocks * (weights * (1.5 * ceil_div(l.lanes, 16) + 12) + packing + 3000);
+  return l.blocks * (weights * (1.5 * ceil_div(l.lanes, 16) + 12) + packing + kTaskCost);
 }
 
 // Blocks are shared out among tasks only where the channels alone give too few.
@@ -28,7 +28,7 @@ int64_t splits_of(const Layout& layout, int64_t tasks, int64_t weights) {
 template <typename Real>
 void run_weight(const Convolution<Real>& c, Threads threads) {
   const ViewOf<Real>&wide = c.operands[kWide], &narrow = c.operands[kNarrow];
-  const Layout& layout = cached_layout(c, wide, [&] {
+  const Layout& layout = cached_layout(c, wide, false, [&] {
     Layout made(c.batch, c.axes, false);
     made.choose(kMostLanes * 4 / sizeof(Real),
                 [&](const Layout& l) { return cost(c, l, !has_dense_rows(wide)); });

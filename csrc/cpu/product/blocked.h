@@ -21,7 +21,19 @@ namespace cplx::CPLX_UNIT {
 // Below this depth or height, the third plane and its check cost more than they save.
 constexpr int kThreeProductsFrom = 16;
 
+// The depth, in blocks of at most `block`. No block crosses a multiple of `period`.
+struct Depth {
+  int64_t length, block, period;
+
+  explicit Depth(int64_t length)
+      : length(length), block(even_piece(length, kBlockDepth, 16)), period(block) {}
+  Depth(int64_t length, int64_t period, int64_t most)
+      : length(length), block(even_piece(period, most, 1)), period(at_least(1, period)) {}
+  int block_at(int64_t k) const { return at_most(at_most(block, length - k), period - k % period); }
+};
+
 struct RowTile {
+  int height;
   const Real* planes;  // in InputLayout
   const Range& range;
 };
@@ -39,14 +51,13 @@ inline Lines lines_of(ComplexTile& tile) {
 }
 
 template <typename Step, typename Rows, typename Columns, int kTiles, typename Sink>
-void multiply_block(Rows& rows, Columns& columns, int64_t total_depth, Terms terms,
+void multiply_block(Rows& rows, Columns& columns, const Depth& whole, Terms terms,
                     PartialSums<kTiles>& partial, const Sink& sink) {
   const int height = rows.count(), width = columns.count();
-  const int64_t block_depth = even_piece(total_depth, kBlockDepth, 16);
 
-  for (int64_t k = 0, done = 1; k == 0 || k < total_depth; k += block_depth, ++done) {
-    const int depth = at_most(block_depth, total_depth - k), steps = ceil_div(depth, Step::kDepth);
-    const int next_depth = at_most(block_depth, total_depth - k - depth);
+  for (int64_t k = 0, done = 1; done == 1 || k < whole.length; k += whole.block_at(k), ++done) {
+    const int depth = whole.block_at(k), next_depth = whole.block_at(k + depth);
+    const int steps = ceil_div(depth, Step::kDepth);
     const bool has_high = done > kCarryEvery;
     const bool carries = next_depth ? done % kCarryEvery == 0 : has_high;
     columns.load(k, depth);
@@ -60,11 +71,12 @@ void multiply_block(Rows& rows, Columns& columns, int64_t total_depth, Terms ter
                   rows.lines(next, at_most(kStripRows, height - next), next ? k : k + depth,
                              next ? depth : next_depth)};
 
-      for (int row = strip; row < end; row += kTileRows) {
+      for (int row = strip, m; row < end; row += m) {
         const RowTile tile = rows.tile(row - strip);
+        m = tile.height;
         for (int col = 0; col < width; col += kTileCols, ++index) {
           const auto panel = columns.panel(col / kTileCols);
-          const int m = at_most(kTileRows, end - row), n = at_most(kTileCols, width - col);
+          const int n = at_most(kTileCols, width - col);
           const int vectors = n > kLanes ? 2 : 1;
           ComplexTile &low = partial.low[index], &high = partial.high[index], total;
           ComplexTile& sums = next_depth ? low : total;

@@ -36,7 +36,7 @@ void packed_product_with(const ProductOf<Real>& p, const Block& block, Workspace
   MatrixRows<Step> rows(offset(p.x, block.group, block.row, 0), block.rows, with_sum, space.x);
   MatrixColumns<Step> columns(offset(p.w, block.group, block.col, 0), block.cols, with_sum,
                               kDouble || p.precision == Precision::kHighest, space.w);
-  multiply_block<Step>(rows, columns, p.k, terms, space.sums, ToEpilogue{p.epilogue, block});
+  multiply_block<Step>(rows, columns, Depth(p.k), terms, space.sums, ToEpilogue{p.epilogue, block});
 }
 
 void packed_product(const ProductOf<Real>& p, const Block& block, void* workspace) {

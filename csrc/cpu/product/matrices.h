@@ -9,28 +9,33 @@ namespace cplx::CPLX_UNIT {
 template <typename Step>
 class MatrixRows {
  public:
-  // x is rows x depth.
-  MatrixRows(const View& x, int rows, bool with_sum, Real* packed)
-      : x_(x), rows_(rows), with_sum_(with_sum), packed_(packed) {}
+  // x is rows x depth. The lowest tile is slow, so with `in_pairs` two of middle height replace a
+  // full one and it. That suits a caller whose tasks start at multiples of two tiles.
+  MatrixRows(const View& x, int rows, bool with_sum, Real* packed, bool in_pairs = false)
+      : x_(x), rows_(rows), with_sum_(with_sum), in_pairs_(in_pairs), packed_(packed) {}
 
   int count() const { return rows_; }
 
   Lines lines(int row, int height, int64_t k, int depth) const {
-    return Lines(offset(x_, 0, row, k), height, depth);
+    return depth ? Lines(offset(x_, 0, row, k), height, depth) : after_;
   }
+
+  // What to fetch during the last strip.
+  void then_read(const Lines& lines) { after_ = lines; }
 
   void load(int row, int height, int64_t k, int depth) {
     const int padded = round_up(height, kRowStep), planes = parts(x_) + with_sum_;
     const bool unusual =
         pack<InputLayout>(offset(x_, 0, row, k), height, padded, depth, with_sum_, packed_);
-    for (int first = 0; first < height; first += kTileRows) {
+    height_ = height;
+    for (int first = 0; first < height; first += tile_height(first)) {
       const Planes tile{packed_ + InputLayout::at(first, 0),
                         planes,
                         InputLayout::kPlane,
-                        int(at_most(kTileRows, height - first)),
+                        tile_height(first),
                         InputLayout::kPitch,
                         int(ceil_div(depth, kLanes))};
-      ranges_[first / kTileRows] = unusual ? Range::of(tile, Step::kDepth == 1) : Range{};
+      ranges_[ceil_div(first, kTileRows)] = unusual ? Range::of(tile, Step::kDepth == 1) : Range{};
     }
     if constexpr (Step::kDepth > 1) {
       for (int plane = 0; plane < planes; ++plane) {
@@ -40,13 +45,21 @@ class MatrixRows {
   }
 
   RowTile tile(int row) const {
-    return {packed_ + InputLayout::at(row, 0), ranges_[row / kTileRows]};
+    return {tile_height(row), packed_ + InputLayout::at(row, 0), ranges_[ceil_div(row, kTileRows)]};
   }
 
  private:
+  int tile_height(int row) const {
+    const int left = height_ - row;
+    const bool shares =
+        in_pairs_ && row % (2 * kTileRows) == 0 && left > kTileRows && left <= kTileRows + kRowStep;
+    return shares ? 2 * kRowStep : at_most(kTileRows, left);
+  }
+
   View x_;
-  int rows_;
-  bool with_sum_;
+  Lines after_;
+  int rows_, height_ = 0;
+  bool with_sum_, in_pairs_;
   Real* packed_;
   Range ranges_[kStripRows / kTileRows];
 };

@@ -17,6 +17,12 @@ enum Plane { kRe, kIm, kSum };
 constexpr int kHugeExponent = kDouble ? 504 : 56;
 constexpr Real kHuge = by_width(0x1p56, 0x1p504), kTiny = by_width(0x1p-64, 0x1p-512);
 
+// Whether this thread has been told to treat subnormal results as 0, which is not slow.
+__attribute__((noinline)) inline bool flushes_subnormals() {
+  const volatile Real least_normal = by_width(0x1p-126, 0x1p-1022);
+  return least_normal / 2 == 0;
+}
+
 // Watches values go by. As integers, magnitudes keep their order, and 0 - 1 is the largest of all.
 class Extremes {
  public:
@@ -27,7 +33,10 @@ class Extremes {
   }
   // Values that are not finite count as huge.
   CPLX_INLINE bool saw_huge() const { return any(largest_ >= Bits(splat(kHuge))); }
-  CPLX_INLINE bool saw_tiny() const { return any(least_ < Bits(splat(kTiny))); }
+  // Only where they would be slow.
+  CPLX_INLINE bool saw_tiny() const {
+    return any(least_ < Bits(splat(kTiny))) && !flushes_subnormals();
+  }
 
   int largest_exponent() const {
     Bit bits = 0;
