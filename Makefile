@@ -4,7 +4,7 @@ OUT ?= results
 BIN := $(VENV)/bin
 CXX_SOURCES := $(shell find csrc bench tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo test lint sanitize bench gpu
+.PHONY: demo quick test lint sanitize bench gpu
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -26,6 +26,13 @@ demo: $(VENV)/.installed
 test: $(VENV)/.tools
 	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
 
+# The layers' values on AVX2 and the reference path, and the files of earlier releases.
+QUICK := tests/test_linear.py tests/test_batched.py tests/test_activations.py tests/test_misuse.py \
+	tests/conv/test_values.py tests/norms/test_values.py tests/nn tests/released
+quick: $(VENV)/.tools
+	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 $(QUICK) \
+		-k "not triton and not generic and not avx512"
+
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -37,6 +44,7 @@ sanitize: $(VENV)/.tools
 
 bench: $(VENV)/.tools
 	$(BIN)/python bench/suite.py --out $(OUT)
+	$(BIN)/python bench/convolutions.py --out $(OUT)
 	$(BIN)/python bench/whole_models.py --out $(OUT)
 	$(BIN)/python bench/layers.py > $(OUT)/layers.md
 

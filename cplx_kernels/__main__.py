@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 
 from cplx_kernels import _backend, _environment, _selfcheck
-from cplx_kernels._bench import cases, results
+from cplx_kernels._bench import cases, convolutions, results
 from cplx_kernels._checks import ERROR_LIMITS
 from cplx_kernels.activations import ACTIVATIONS
 
@@ -53,14 +53,17 @@ def bench(options: argparse.Namespace) -> int:
     on_gpu = options.device.type == "cuda"
     if on_gpu and options.device.index is not None:
         torch.cuda.set_device(options.device)
+    kind, baselines = cases.Case, ["native", "naive"]
+    shapes: Sequence[object] = options.shape or _DEFAULT_SHAPES
+    if options.convolutions:
+        kind, baselines = convolutions.ConvolutionCase, list(convolutions.BASELINES)
+        shapes = convolutions.layers(options.convolutions == "channels_last")
     for backward in (False, True):
         for cuda_graph in (False, True)[: 1 + on_gpu]:
             rows = []
-            for shape in options.shape or _DEFAULT_SHAPES:
-                case = cases.Case(
-                    shape, options.activation, options.precision, backward, options.device
-                )
-                rows.append(results.measure(case, ("native", "naive"), options.seconds, cuda_graph))
+            for shape in shapes:
+                case = kind(shape, options.activation, options.precision, backward, options.device)
+                rows.append(results.measure(case, baselines, options.seconds, cuda_graph))
             print(f"\n{results.title(rows[0])}\n\n{results.table(rows)}", flush=True)
     return 0
 
@@ -95,7 +98,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         "bench", help="time ours beside torch's complex Linear and four real products"
     )
     timing.set_defaults(run=bench)
-    timing.add_argument(
+    work = timing.add_mutually_exclusive_group()
+    work.add_argument(
+        "--convolutions",
+        nargs="?",
+        const="channels_first",
+        choices=("channels_first", "channels_last"),
+        help="time 14 convolutions of public models instead, in that memory format",
+    )
+    work.add_argument(
         "--shape",
         type=_shape,
         action="append",

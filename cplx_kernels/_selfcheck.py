@@ -1,8 +1,10 @@
 """Compares the kernels on this machine with the reference in complex128."""
 
 import copy
+import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,6 +12,7 @@ from torch import Tensor
 from cplx_kernels import functional, reference
 from cplx_kernels._checks import ERROR_LIMITS
 from cplx_kernels.activations import ACTIVATIONS, apply_plainly
+from cplx_kernels.conv import functions as convolutions
 from cplx_kernels.nn.activations import Gabor, ModReLU, as_module
 from cplx_kernels.norms import definition
 from cplx_kernels.norms.dispatch import normalize
@@ -40,6 +43,28 @@ def _error(ours: Callable[..., Tensor], exact: Callable[..., Tensor], *operands:
     return float(torch.stack(errors).max())
 
 
+def _convolutions(random: Callable[..., Tensor]) -> Iterator[tuple[str, float, float]]:
+    """One layer for each route, against torch's own."""
+    layers: dict[str, tuple[str, tuple[int, ...], tuple[int, ...], dict[str, Any]]] = {
+        "3x3": ("conv2d", (2, 17, 13, 15), (19, 17, 3, 3), {"padding": 1}),
+        "transposed": ("conv_transpose2d", (2, 9, 5, 7), (9, 6, 5, 2), {"stride": 2}),
+        "depthwise": ("conv1d", (2, 9, 40), (9, 1, 5), {"groups": 9, "dilation": 2}),
+        "pointwise": ("conv3d", (2, 9, 2, 3, 4), (7, 9, 1, 1, 1), {}),
+    }
+    for label, (name, image, kernel, options) in layers.items():
+        for precision, channels_last in itertools.product(("highest", "high"), (False, True)):
+            x = random(*image)
+            x = x.movedim(1, -1).contiguous().movedim(-1, 1) if channels_last else x
+            ours = partial(getattr(convolutions, name), precision=precision, **options)
+            error = _error(ours, partial(getattr(torch, name), **options), x, random(*kernel))
+            place = "last" if channels_last else "first"
+            yield (
+                f"{label} convolution, channels {place}, {precision}",
+                error,
+                ERROR_LIMITS[precision],
+            )
+
+
 def checks(device: torch.device) -> Iterator[tuple[str, float, float]]:
     """Yield each check's name, error and limit."""
     torch.manual_seed(0)
@@ -68,6 +93,8 @@ def checks(device: torch.device) -> Iterator[tuple[str, float, float]]:
     modewise = partial(functional.modewise_linear, precision="highest")
     operands = random(3, 9, 5, 7), random(9, 6, 5, 7)
     yield "per mode", _error(modewise, reference.modewise_linear, *operands), limit
+
+    yield from _convolutions(random)
 
     modules = {name: as_module(name) for name in ACTIVATIONS}
     modules |= {"modrelu": ModReLU(bias=-0.3), "gabor": Gabor(2, 1.5)}

@@ -10,6 +10,7 @@ cmake --build build/sanitize
 # first, and needs the C++ runtime at start-up to intercept exceptions.
 runtime() { "${CXX:-c++}" -print-file-name="$1"; }
 LD_PRELOAD="$(runtime libasan.so) $(runtime libstdc++.so) $PWD/build/sanitize/libcplx_cpu.so" \
-  ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
-  python -m pytest --quiet --capture=sys -k "cpu-" \
-  tests/test_linear.py tests/test_batched.py tests/test_activations.py tests/test_precision.py
+  OMP_NUM_THREADS=1 ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
+  python -m pytest --quiet --capture=sys --numprocesses auto --maxprocesses 4 \
+  -k "cpu- or any_layer or raw_op" tests/test_{linear,batched,activations,precision,pooling}.py \
+  tests/conv tests/norms/test_values.py

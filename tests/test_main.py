@@ -10,7 +10,7 @@ import torch
 
 from cplx_kernels import _backend, functional
 from cplx_kernels.__main__ import main
-from cplx_kernels._bench import cases, results
+from cplx_kernels._bench import cases, convolutions, results
 from cplx_kernels.activations import ACTIVATIONS
 from tests.oracle import assert_close
 
@@ -100,3 +100,24 @@ def test_speedups_are_ratios_of_times():
     rows = [row(2, 4, 3), row(1, 8, 24)]
     assert (rows[0].gflops, rows[0].speedup("best")) == (2, 1.5)
     assert results.mean_speedup(rows, "native") == pytest.approx(4)
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_baselines_of_convolutions_compute_our_values_and_gradients(channels_last, transposed):
+    layer = convolutions.Convolution(
+        "", (2, 3, 6, 7), 4, (3, 2), 2, 1, 1, transposed, channels_last
+    )
+    case = convolutions.ConvolutionCase(layer, "relu", "highest", True, CPU)
+    ours = case.call("ours")()
+    assert layer.flops == 8 * 72 * 2 * (42 if transposed else ours[0][0, 0].numel())
+    for name in convolutions.BASELINES:
+        for theirs, expected in zip(case.call(name)(), ours, strict=True):
+            assert_close(theirs, expected, 1e-5)
+
+
+def test_bench_times_convolutions(capsys, monkeypatch):
+    monkeypatch.setattr(convolutions, "LAYERS", [convolutions.Convolution("", (2, 3, 9), 4, (3,))])
+    assert main(["bench", "--convolutions", "--device", "cpu", "--seconds", "0"]) == 0
+    output = capsys.readouterr().out
+    assert output.count("| 2x3x9 to 4, 3 ") == output.count("vs augmented") == 2

@@ -106,7 +106,9 @@ def test_autocast_changes_nothing(backend):
 )
 @pytest.mark.parametrize("last", [False, True])
 @both_directions
-def test_winograd_is_far_within_the_limit_of_high(hardware, shape, outputs, options, last, transposed):
+def test_winograd_is_far_within_the_limit_of_high(
+    hardware, shape, outputs, options, last, transposed
+):
     kernel = (1, 3, 3)[2 - len(shape) :]
     groups = options.get("groups", 1)
     arguments = operands(shape, outputs, kernel, hardware, groups, transposed, last=last)
