@@ -4,7 +4,7 @@ OUT ?= results
 BIN := $(VENV)/bin
 CXX_SOURCES := $(shell find csrc bench tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo quick test lint sanitize bench gpu
+.PHONY: demo quick test lint sanitize bench gpu other-triton
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -47,6 +47,10 @@ bench: $(VENV)/.tools
 	$(BIN)/python bench/convolutions.py --out $(OUT)
 	$(BIN)/python bench/whole_models.py --out $(OUT)
 	$(BIN)/python bench/layers.py > $(OUT)/layers.md
+
+# The GPU route under the oldest Triton that it supports. `make test` has only the newest.
+other-triton: $(VENV)/.tools
+	PYTHON=$(BIN)/python tests/gpu/other_triton.sh 3.6
 
 # Uses the Python that is there, with its torch and Triton, and needs no network.
 gpu:

@@ -1,8 +1,9 @@
-"""`python -m cplx_kernels`: check the kernels on this machine, or time them on your shapes."""
+"""`python -m cplx_kernels`: check the kernels on this machine, time them, or tune them."""
 
 import argparse
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 import torch
 
@@ -68,6 +69,19 @@ def bench(options: argparse.Namespace) -> int:
     return 0
 
 
+def tune(options: argparse.Namespace) -> int:
+    tensor = torch.empty(0, dtype=torch.complex64, device=options.device)
+    if _backend.backend_for(tensor) != "triton":
+        print(
+            f"error: only the GPU kernels can be tuned, and {options.device} does not run them",
+            file=sys.stderr,
+        )
+        return 2
+    from cplx_kernels._bench import tune  # imports Triton
+
+    return tune.run(options)
+
+
 def _shape(text: str) -> cases.Shape:
     sizes = [
         int(size) if size.strip().isdecimal() else 0 for size in text.replace("x", ",").split(",")
@@ -88,9 +102,39 @@ def _device(text: str) -> torch.device:
     return torch.device(text)
 
 
+def _new_file(text: str) -> Path:
+    path = Path(text)
+    if path.is_dir() or not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"got {text!r}, but need a file in a folder that exists")
+    return path
+
+
+def _add_shape_option(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--shape",
+        type=_shape,
+        action="append",
+        metavar="M,K,N",
+        help="batch, inputs and outputs; may be repeated (default: a range of typical shapes)",
+    )
+
+
+def _add_timing_options(parser: argparse.ArgumentParser, unit: str) -> None:
+    parser.add_argument("--precision", choices=ERROR_LIMITS, default="highest")
+    parser.add_argument(
+        "--device",
+        type=_device,
+        default="cuda" if torch.cuda.is_available() else "cpu",
+        help="cpu, cuda or cuda:N (default: the GPU where there is one)",
+    )
+    parser.add_argument(
+        "--seconds", type=float, default=0.3, help=f"time spent on {unit} (default: 0.3)"
+    )
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m cplx_kernels", description=__doc__)
-    commands = parser.add_subparsers(required=True, metavar="{check,bench}")
+    commands = parser.add_subparsers(required=True, metavar="{check,bench,tune}")
     commands.add_parser(
         "check", help="compare every back end of this machine with complex128"
     ).set_defaults(run=check)
@@ -106,13 +150,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         choices=("channels_first", "channels_last"),
         help="time 14 convolutions of public models instead, in that memory format",
     )
-    work.add_argument(
-        "--shape",
-        type=_shape,
-        action="append",
-        metavar="M,K,N",
-        help="batch, inputs and outputs; may be repeated (default: a range of typical shapes)",
-    )
+    _add_shape_option(work)
+    _add_timing_options(timing, "a row")
     timing.add_argument(
         "--activation",
         choices=ACTIVATIONS,
@@ -120,16 +159,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
         metavar="A",
         help="%(choices)s (default: relu)",
     )
-    timing.add_argument("--precision", choices=ERROR_LIMITS, default="highest")
-    timing.add_argument(
-        "--device",
-        type=_device,
-        default="cuda" if torch.cuda.is_available() else "cpu",
-        help="cpu, cuda or cuda:N (default: the GPU where there is one)",
+    tuning = commands.add_parser(
+        "tune", help="time the GPU routes on this card, and keep the winners"
     )
-    timing.add_argument(
-        "--seconds", type=float, default=0.3, help="time spent on a row (default: 0.3)"
+    tuning.set_defaults(run=tune)
+    _add_shape_option(tuning)
+    _add_timing_options(tuning, "timing a product")
+    tuning.add_argument(
+        "--gradients",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="tune the two products of the backward pass as well (default: yes)",
     )
+    tuning.add_argument("--out", type=_new_file, help="also write every measurement here, as JSON")
     options = parser.parse_args(arguments)
     try:
         return options.run(options)

@@ -37,6 +37,4 @@ def launch(kernel: str, first: Tensor, *rest: object) -> bool:
     if kernel.startswith("normalize"):  # no Triton kernels yet
         return False
     launchers = launchers_for(first.device)
-    if launchers is not None:
-        getattr(launchers, kernel)(first, *rest)
-    return launchers is not None
+    return launchers is not None and getattr(launchers, kernel)(first, *rest) is not False

@@ -1,5 +1,7 @@
 """What only a real GPU can show: streams, devices, graphs and torch's TF32 setting."""
 
+from functools import partial
+
 import pytest
 import torch
 
@@ -8,7 +10,7 @@ from tests.oracle import assert_close, assert_matches, operands, randn
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
-SHAPES = [(8, 64, 32), (1024, 512, 512), (20000, 64, 64)]
+SHAPES = [(8, 64, 32), (1024, 512, 512), (20000, 64, 64), (20000, 181, 181), (1024, 1024, 1024)]
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -54,7 +56,9 @@ def test_a_captured_training_step_replays_on_new_data_and_weights(shape):
 
 
 @pytest.mark.parametrize(("setting", "precision"), [("ieee", "highest"), ("tf32", "high")])
-def test_default_precision_follows_torch(monkeypatch, setting, precision):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", setting)
+def test_default_precision_follows_torch(request, setting, precision):
+    matmul = torch.backends.cuda.matmul  # monkeypatch cannot restore its settings
+    request.addfinalizer(partial(setattr, matmul, "fp32_precision", matmul.fp32_precision))
+    matmul.fp32_precision = setting
     x, weight = randn(512, 512, device="cuda"), randn(512, 512, device="cuda")
     assert torch.equal(ck.linear(x, weight), ck.linear(x, weight, precision=precision))

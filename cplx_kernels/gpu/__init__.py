@@ -1,6 +1,7 @@
 """The Triton back end. The C++ ops call these functions below autograd.
 
 Arguments arrive checked, with lazy conj and neg bits resolved, and outputs are written in place.
+Each function returns False, after a warning, if its kernel cannot be used on this card.
 """
 
 from cplx_kernels.gpu.dense import product

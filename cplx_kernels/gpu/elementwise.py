@@ -1,23 +1,105 @@
-"""Launchers of an activation on its own, and of its backward pass."""
+"""An activation on its own, and its backward pass."""
 
-import torch
+from collections.abc import Sequence
+from typing import Any
+
 from torch import Tensor
 
+from cplx_kernels.gpu import replay
 from cplx_kernels.gpu.kernels import elementwise as kernels
 from cplx_kernels.gpu.kernels.formulas import derivative, formula
-from cplx_kernels.gpu.launch import cdiv, current_chip
-from cplx_kernels.gpu.problem import group_strides, two_constants
+from cplx_kernels.gpu.launches import add_slices
+from cplx_kernels.gpu.plan import Plan, cdiv
+from cplx_kernels.gpu.problem import Output, coefficients
+from cplx_kernels.gpu.views import View, strided
 
 #: Up to this many blocks of rows, one program sums a whole column and there is no second launch.
 _SHORT = 8
+_AXES = "group row column"
 
 
-def _block(result: Tensor) -> tuple[int, int, int]:
+def _block(result: View) -> tuple[int, int, int]:
     """Rows, columns, and the block's axis of rows: the last one if they are dense in memory."""
     m, n = result.shape[-2:]
-    if n > 1 and result.stride(-1) == 1:
+    if n > 1 and result.strides[-1] == 1:
         return (32, 32, 0) if n > 8 else (128, 8, 0)
     return (1024, 1, 1) if m > 512 or n == 1 else (128, 8, 1) if m > 32 else (32, 32, 1)
+
+
+def plan_activate(
+    plan: Plan,
+    z: View,
+    bias: View | None,
+    parameter: View | None,
+    y: View,
+    kept_z: View | None,
+    activation: str,
+    constants: tuple[float, ...],
+) -> None:
+    groups, m, n = y.with_rank(3).shape
+    rows, columns, row_axis = _block(y)
+    plan.launch(
+        kernels.activate,
+        groups * cdiv(m, rows) * cdiv(n, columns),
+        warps=8,
+        **strided("source", z, _AXES),
+        **strided("y", y, _AXES),
+        **strided("bias", bias, "group column"),
+        **coefficients(parameter, constants),
+        z=kept_z,
+        m=m,
+        n=n,
+        ROWS=rows,
+        COLUMNS=columns,
+        ROW_AXIS=row_axis,
+        ACTIVATION=formula(activation),
+    )
+
+
+def plan_backward(
+    plan: Plan,
+    grad: View,
+    saved: View,
+    parameter: View | None,
+    dz: View,
+    dbias: View | None,
+    dparameter: View | None,
+    activation: str,
+    constants: tuple[float, ...],
+) -> None:
+    groups, m, n = dz.with_rank(3).shape
+    rows, columns, row_axis = _block(dz)
+    strips = groups * cdiv(n, columns)
+    wanted = 1 if m <= _SHORT * rows else cdiv(8 * plan.chip.processors, strips)
+    span = rows * cdiv(m, rows * wanted)
+    chunks = cdiv(m, span)
+    totals: dict[str, Any] = {"dbias": dbias, "dparameter": dparameter}
+    partials: dict[str, Any] = {
+        name: plan.empty((chunks, 1, groups, n), total.dtype)
+        for name, total in totals.items()
+        if total and chunks > 1
+    }
+    plan.launch(
+        kernels.pull_back,
+        chunks * strips,
+        warps=8,
+        **strided("grad", grad, _AXES),
+        **strided("saved", saved, _AXES),
+        **strided("dz", dz, _AXES),
+        **coefficients(parameter, constants),
+        **totals | partials,
+        groups=groups,
+        m=m,
+        n=n,
+        span=span,
+        ROWS=rows,
+        COLUMNS=columns,
+        ROW_AXIS=row_axis,
+        DERIVATIVE=derivative(activation),
+    )
+    for name, total in totals.items():
+        if total and name in partials:
+            add_slices(plan, partials[name], Output(total.with_rank(3)))
 
 
 def activate(
@@ -27,29 +109,15 @@ def activate(
     y: Tensor,
     kept_z: Tensor | None,
     activation: str,
-    constants: list[float],
-) -> None:
+    constants: Sequence[float],
+) -> bool:
     """Write kept_z = z + bias and y = activation(z + bias).
 
     z is (M, N) or (G, M, N), real or complex, with `bias` and `parameter` (N,) or (G, N). All may
     have any strides, but `kept_z` has those of y.
     """
-    groups, m, n = (1, *y.shape)[-3:]
-    rows, columns, row_axis = _block(y)
-    strides = (
-        *group_strides(z, 3),
-        *group_strides(y, 3),
-        *group_strides(bias, 2),
-        *group_strides(parameter, 2),
-    )
-    with torch.cuda.device(y.get_device()):
-        kernels.activate(
-            groups * cdiv(m, rows) * cdiv(n, columns),
-            (z, y, kept_z, bias, parameter),
-            (m, n, *strides, *two_constants(constants)),
-            (rows, columns, row_axis, formula(activation)),
-            warps=8,
-        )
+    tensors = z, bias, parameter, y, kept_z
+    return replay.run(plan_activate, tensors, (activation, tuple(constants)))
 
 
 def activation_backward(
@@ -60,38 +128,12 @@ def activation_backward(
     dbias: Tensor | None,
     dparameter: Tensor | None,
     activation: str,
-    constants: list[float],
-) -> None:
+    constants: Sequence[float],
+) -> bool:
     """Write the gradient of the pre-activation, and its sums over rows, in one pass.
 
     `saved` is the output or the pre-activation, as the table of activations says. `grad`, `saved`
     and dz are (M, N) or (G, M, N), with any strides; `dbias` and `dparameter` are contiguous.
     """
-    groups, m, n = (1, *dz.shape)[-3:]
-    rows, columns, row_axis = _block(dz)
-    strips = groups * cdiv(n, columns)
-    with torch.cuda.device(dz.get_device()):
-        wanted = 1 if m <= _SHORT * rows else cdiv(8 * current_chip().processors, strips)
-        span = rows * cdiv(m, rows * wanted)
-        chunks = cdiv(m, span)
-        totals = (dbias, dparameter)
-        partials = [
-            total if total is None or chunks == 1 else total.new_empty((chunks, *total.shape))
-            for total in totals
-        ]
-        strides = (
-            *group_strides(grad, 3),
-            *group_strides(saved, 3),
-            *group_strides(dz, 3),
-            *group_strides(parameter, 2),
-        )
-        kernels.pull_back(
-            chunks * strips,
-            (grad, saved, parameter, dz, *partials),
-            (groups, m, n, span, *strides, *two_constants(constants)),
-            (rows, columns, row_axis, derivative(activation)),
-            warps=8,
-        )
-        for total, partial in zip(totals, partials, strict=True):
-            if partial is not None and partial is not total:
-                torch.sum(partial, 0, out=total)
+    tensors = grad, saved, parameter, dz, dbias, dparameter
+    return replay.run(plan_backward, tensors, (activation, tuple(constants)))

@@ -1,82 +1,134 @@
-"""A product's operands and outputs, in the order in which the kernels take them."""
+"""A described product, and the arguments by which the kernels know it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
-from torch import Tensor
+from cplx_kernels.gpu.kernels.formulas import formula
+from cplx_kernels.gpu.views import View, strided
 
-from cplx_kernels.gpu.tiles import Form
-
-
-def group_strides(tensor: Tensor | None, rank: int) -> tuple[int, ...]:
-    """Strides with the group axis first; a missing axis or tensor has stride 0."""
-    strides = () if tensor is None else tensor.stride()
-    return (0,) * (rank - len(strides)) + strides
+ALL = slice(None)
 
 
-def two_constants(constants: list[float]) -> tuple[float, ...]:
-    return (*constants, 0.0, 0.0)[:2]
+def coefficients(parameter: View | None, constants: tuple[float, ...]) -> dict[str, Any]:
+    """The arguments that give an activation its coefficients."""
+    c0, c1, *_ = *constants, 0.0, 0.0
+    return {**strided("parameter", parameter, "group column"), "c0": c0, "c1": c1}
 
 
-def _cut(tensor: Tensor, groups: slice, *rest: slice) -> Tensor:
-    return tensor[groups, *rest] if tensor.dim() > len(rest) else tensor[rest]
+def _part(view: View | None, *index: slice) -> View | None:
+    return view and view.with_rank(len(index))[index]
+
+
+class Form(NamedTuple):
+    """How many real rows, columns and terms stand for one complex row, column and term."""
+
+    x_rows: int
+    w_rows: int
+    depth: int
 
 
 class Operand(NamedTuple):
-    """A matrix (rows, K), or a group of them."""
+    """A group of matrices: (groups, rows, K)."""
 
-    values: Tensor
-    #: -1 for a conjugated operand, else 1.
-    sign: float
+    values: View
+    conjugate: bool = False
 
-    def layout(self) -> tuple[tuple[int, ...], bool]:
-        """The three strides, and whether neighbours in memory run along the rows."""
-        strides = group_strides(self.values, 3)
-        return strides, 0 < strides[1] < strides[2]
+    @property
+    def transposed(self) -> bool:
+        """Whether neighbours in memory run along the rows."""
+        _, row, term = self.values.strides
+        return 0 < row < term
 
-    def cut(self, groups: slice, rows: slice, terms: slice) -> "Operand":
-        return Operand(_cut(self.values, groups, rows, terms), self.sign)
+    def arguments(self, name: str) -> dict[str, Any]:
+        return {
+            **strided(name, self.values, "group row term"),
+            f"{name}_sign": -1.0 if self.conjugate else 1.0,
+            f"{name.upper()}_TRANSPOSED": self.transposed,
+        }
 
 
 class Output(NamedTuple):
-    """Where a product goes, and what happens to it on the way."""
+    """Where a product goes, and what happens to it on the way. y and z are (groups, M, N)."""
 
-    y: Tensor
-    z: Tensor | None = None
-    bias: Tensor | None = None
-    parameter: Tensor | None = None
+    y: View
+    z: View | None = None
+    bias: View | None = None
+    parameter: View | None = None
     activation: str = "identity"
-    constants: tuple[float, ...] = (0.0, 0.0)
+    constants: tuple[float, ...] = ()
 
-    def pointers(self) -> tuple[Tensor | None, ...]:
-        return self[:4]
+    def arguments(self) -> dict[str, Any]:
+        group, row, _ = self.y.strides
+        return {
+            "y": self.y,
+            "y_group": group,
+            "y_row": row,
+            "z": self.z,
+            **strided("bias", self.bias, "group column"),
+            **coefficients(self.parameter, self.constants),
+            "ACTIVATION": formula(self.activation),
+        }
 
-    def scalars(self) -> tuple[float, ...]:
-        return (
-            *group_strides(self.y, 3)[:2],
-            *group_strides(self.bias, 2),
-            *group_strides(self.parameter, 2),
-            *self.constants,
-        )
-
-    def cut(self, groups: slice, rows: slice, columns: slice) -> "Output":
+    def cut(self, groups: slice, rows: slice, columns: slice) -> Self:
         return self._replace(
-            y=_cut(self.y, groups, rows, columns),
-            z=None if self.z is None else _cut(self.z, groups, rows, columns),
-            bias=None if self.bias is None else _cut(self.bias, groups, columns),
-            parameter=None if self.parameter is None else _cut(self.parameter, groups, columns),
+            y=self.y[groups, rows, columns],
+            z=_part(self.z, groups, rows, columns),
+            bias=_part(self.bias, groups, columns),
+            parameter=_part(self.parameter, groups, columns),
         )
 
 
-def sizes(x: Operand, w: Operand) -> tuple[int, int, int, int]:
-    """Groups, M, N and K."""
-    *groups, m, k = x.values.shape
-    return groups[0] if groups else 1, m, w.values.shape[-2], k
+class Product(NamedTuple):
+    x: Operand
+    w: Operand
+    out: Output
+
+    @property
+    def sizes(self) -> tuple[int, int, int, int]:
+        """Groups, M, N and K."""
+        groups, m, k = self.x.values.shape
+        return groups, m, self.w.values.shape[1], k
+
+    @property
+    def is_weight_gradient(self) -> bool:
+        """Or laid out like one, with K as the slowest axis of both operands."""
+        return self.x.transposed and self.w.transposed
+
+    @property
+    def both_complex(self) -> bool:
+        return self.x.values.dtype.is_complex and self.w.values.dtype.is_complex
+
+    @property
+    def form(self) -> Form:
+        """The smallest real product that gives what is asked for."""
+        x_parts, w_parts = (1 + side.values.dtype.is_complex for side in (self.x, self.w))
+        both = self.both_complex
+        if self.out.activation == "real" and not self.out.z:
+            return Form(1, 1, 1 + both)
+        # A weight gradient's w is as long as the batch, so it is not expanded to blocks: the four
+        # products of parts are summed apart, and combined at the end.
+        return Form(1, 2, 2) if both and not self.is_weight_gradient else Form(x_parts, w_parts, 1)
+
+    def cut(
+        self, groups: slice = ALL, rows: slice = ALL, columns: slice = ALL, terms: slice = ALL
+    ) -> "Product":
+        return Product(
+            self.x._replace(values=self.x.values[groups, rows, terms]),
+            self.w._replace(values=self.w.values[groups, columns, terms]),
+            self.out.cut(groups, rows, columns),
+        )
 
 
-def form_of(x: Operand, w: Operand, out: Output) -> Form:
-    """The smallest real product that gives what is asked for."""
-    complex_x, complex_w = x.values.is_complex(), w.values.is_complex()
-    depth = 2 if complex_x and complex_w else 1
-    if out.activation == "real" and out.z is None:
-        return Form(1, 1, depth)
-    return Form(1, 2, depth) if complex_w else Form(2, 1, depth)
+def described_product(
+    x: View,
+    w: View,
+    bias: View | None,
+    parameter: View | None,
+    y: View,
+    z: View | None,
+    activation: str,
+    constants: tuple[float, ...],
+    conj_x: bool,
+    conj_w: bool,
+) -> Product:
+    out = Output(y.with_rank(3), z and z.with_rank(3), bias, parameter, activation, constants)
+    return Product(Operand(x.with_rank(3), conj_x), Operand(w.with_rank(3), conj_w), out)

@@ -4,9 +4,9 @@ import torch
 
 from cplx_kernels import gpu
 from cplx_kernels.activations import ACTIVATIONS
-from cplx_kernels.gpu import direct, packed, tiles
-from cplx_kernels.gpu.problem import Operand, Output, form_of, two_constants
-from cplx_kernels.gpu.tiles import Plan, Tile
+from cplx_kernels.gpu import library, replay, rounds, rule
+from cplx_kernels.gpu.problem import described_product
+from cplx_kernels.gpu.routes import LIBRARY, Route, Tile
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 _HOPPER = DEVICE == "cpu" or torch.cuda.get_device_capability() == (9, 0)
@@ -16,11 +16,13 @@ TMA = Tile(128, 128, 64, 8, 3, tma=True) if _HOPPER else POINTERS
 LIMITS = {"3xtf32": 2e-6, "3xfp16": 2e-6, "fp32": 2e-6, "tf32": 1e-3, "fp16": 1e-3, "bf16": 5e-3}
 #: The rule sends only large products to most of these, so tests name them.
 HIGHEST = {
-    "direct": Plan("3xtf32", tiles.MEDIUM),
-    "direct-split": Plan("3xtf32", tiles.MEDIUM, 3),
-    "packed": Plan("3xfp16", TMA),
-    "packed-split": Plan("3xfp16", POINTERS, 3),
+    "direct": Route("direct", "3xtf32", rule.MEDIUM),
+    "direct-split": Route("direct", "3xtf32", rule.MEDIUM, 3),
+    "packed": Route("packed", "3xfp16", TMA),
+    "packed-split": Route("packed", "3xfp16", POINTERS, 3),
 }
+STREAMED = Route("streamed", "3xtf32", rule.LARGE)
+PACKED_TF32 = Route("packed", "3xtf32", TMA._replace(depth=TMA.depth // 2))
 
 
 def normal(*shape, real=False):
@@ -54,7 +56,7 @@ def assert_near(got, want, limit):
 def multiply(
     x,
     w,
-    plan="highest",
+    route="highest",
     *,
     bias=None,
     parameter=None,
@@ -64,18 +66,24 @@ def multiply(
     constants=None,
     conj_x=False,
     conj_w=False,
-    **options,
+    panel=rounds.PANEL,
 ):
-    """`plan` is a Plan, or a precision to let the rule choose."""
+    """`route` is a Route, or a precision to let the rule choose."""
     row = ACTIVATIONS[activation]
     constants = list(row.defaults) if constants is None else constants
     if y is None:
         y = blank(*x.shape[:-1], w.shape[-2], real=row.real_valued)
-    if isinstance(plan, str):
-        gpu.product(x, w, bias, parameter, y, z, activation, constants, plan, conj_x, conj_w)
+    if isinstance(route, str):
+        gpu.product(x, w, bias, parameter, y, z, activation, constants, route, conj_x, conj_w)
         return y
-    left, right = Operand(x, 1.0 - 2 * conj_x), Operand(w, 1.0 - 2 * conj_w)
-    out = Output(y, z, bias, parameter, activation, two_constants(constants))
-    route = packed if plan.scheme in tiles.PACKED.values() else direct
-    route.run(left, right, out, form_of(left, right, out), plan, **options)
+    tensors, options = (x, w, bias, parameter, y, z), (activation, tuple(constants), conj_x, conj_w)
+    if route == LIBRARY:
+        assert library.product(*tensors, *options, "highest")
+    else:
+        assert replay.run(plan_given_route, tensors, (options, route, panel))
     return y
+
+
+def plan_given_route(plan, *arguments):
+    *views, options, route, panel = arguments
+    rounds.plan_route(plan, described_product(*views, *options), route, panel)

@@ -69,8 +69,8 @@ def _patch_memory(interpreter):
             tensor = getattr(argument, "base", argument)
             if isinstance(tensor, torch.Tensor) and tensor.numel():
                 axes = zip(tensor.shape, tensor.stride(), strict=True)
-                last = sum((size - 1) * stride for size, stride in axes) * tensor.element_size()
-                extents.append((tensor.data_ptr(), tensor.data_ptr() + last))
+                elements = 1 + sum((size - 1) * stride for size, stride in axes)
+                extents.append((tensor.data_ptr(), tensor.data_ptr() + elements * tensor.itemsize))
         with np.errstate(all="ignore"):
             return plain_run(self, *arguments, **keywords)
 
@@ -78,7 +78,7 @@ def _patch_memory(interpreter):
         touched = pointers.data[np.broadcast_to(mask.data, pointers.data.shape).astype(bool)]
         if touched.size:
             low, high = int(touched.min()), int(touched.max())
-            if not any(first <= low and high <= last for first, last in extents):
+            if not any(first <= low and high < end for first, end in extents):
                 raise IndexError("the kernel reached outside its arguments")
 
     def load(self, pointers, mask, *rest, **hints):

@@ -1,57 +1,132 @@
 """What test_compiled.py runs in a process of its own, where the interpreter is off."""
 
-from functools import partial
+import contextlib
+import ctypes
+import functools
+import re
+import warnings
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from bench import gpu_report
-from bench.gpu_offline import launches_on
-from bench.gpu_report import layer, per_mode
+import cplx_kernels as ck
+from bench import gpu_host, gpu_report
+from bench.gpu_plans import layer, per_mode
+from cplx_kernels.gpu import devices, replay
+from cplx_kernels.gpu.views import Blocks, View
+
+OBSERVER = ctypes.CFUNCTYPE(
+    ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.POINTER(ctypes.c_void_p)
+)
+_stack = contextlib.ExitStack()
 
 
 def report(capability):
     work = [
-        partial(layer, 128, 207, 207),
-        partial(layer, 16384, 64, 64, activation="tanh", gradients=False),
-        partial(layer, 128, 784, 32, real_input=True, gradients=False),
-        partial(layer, 65536, 181, 181, activation="gabor"),
-        partial(layer, 4096, 4096, 4096, "medium", gradients=False),
-        partial(per_mode, 64),
+        layer(capability, 128, 207, 207, parts="y dz"),
+        layer(capability, 16384, 64, 64, activation="tanh", parts="y dw"),
+        layer(capability, 128, 784, 32, real_input=True, parts="y"),
+        layer(capability, 65536, 181, 181, activation="gabor", parts="y"),
+        layer(capability, 1024, 1024, 1024, parts="y"),
+        layer(capability, 4096, 4096, 4096, "medium", parts="y"),
+        per_mode(capability, 64),
     ]
     if capability == 90:
-        work.append(partial(layer, 4096, 4096, 4096, "high", "modrelu", gradients=False))
-    rows = gpu_report.rows(capability, work)
-    return [(row.kernel, row.variant, gpu_report.faults(row, capability)) for row in rows]
+        work.append(layer(90, 8192, 784, 512, real_input=True, parts="dw"))
+        work.append(layer(90, 4096, 4096, 4096, "high", "modrelu", parts="y alone"))
+    return [(row.kernel, row.variant, row.faults) for row in gpu_report.rows(capability, work)]
 
 
-def launches(shapes, **options):
-    """Name, grid, identity and plain arguments of each launch on an H100."""
-    with launches_on(90) as seen:
-        for shape in shapes:
-            layer(*shape, **options)
-    return [
-        (
-            launch.name,
-            launch.programs,
-            launch.metadata.hash,
-            {name: getattr(value, "shape", value) for name, value in launch.arguments.items()},
+@functools.cache
+def _driver():
+    return _stack.enter_context(gpu_host.stand_in_driver())
+
+
+@contextlib.contextmanager
+def _observed(function):
+    callback, slot = OBSERVER(function), ctypes.c_void_p.in_dll(_driver(), "observer")
+    slot.value = ctypes.cast(callback, ctypes.c_void_p).value
+    try:
+        yield
+    finally:
+        slot.value = None
+
+
+def _parameter_sizes(launch):
+    """In bytes, as the compiled kernel declares them."""
+    ptx = devices.compile_launch(launch).asm["ptx"]
+    declared = re.findall(r"^\s*\.param .*?\.[a-z](\d+) .*_param_\d+(?:\[(\d+)\])?", ptx, re.M)
+    return [int(bits) // 8 * int(count or 1) for bits, count in declared]
+
+
+def _sent(launches, action):
+    """Grid, block, shared memory and stream; function; and the bytes of each parameter."""
+    sizes, seen = iter([_parameter_sizes(launch) for launch in launches]), []
+
+    def observe(config, function, parameters):
+        values = [ctypes.string_at(parameters[i], size) for i, size in enumerate(next(sizes))]
+        seen.append(
+            (ctypes.string_at(config, 28), ctypes.string_at(config + 32, 8), function, values)
         )
-        for launch in seen
-    ]
+        return 0
+
+    with _observed(observe):
+        action()
+    return seen
 
 
-def largest_allocation(shape):
-    """In bytes. Meta tensors have no values, so reading one on the host would raise here."""
-    sizes = [0]
+def replayed_and_plain(m, k, n):
+    """What the driver gets from a kept plan on new tensors, and from Triton's own launcher."""
+    _driver()
+    device = devices.device_at(-1)
 
-    class Watch(TorchDispatchMode):
-        def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
-            result = function(*arguments, **(keywords or {}))
-            if function is torch.ops.aten.new_empty.default:
-                sizes.append(result.nbytes)
-            return result
+    def operands():
+        shapes = [(m, k), (n, k), (n,), None, (m, n), None]
+        return [s and torch.empty(s, dtype=torch.complex64) for s in shapes]
 
-    with launches_on(90), Watch():
-        layer(*shape, activation="gabor")
-    return max(sizes)
+    def product(tensors):
+        assert ck.gpu.product(*tensors, "relu", [], "highest", False, True)
+
+    replay.forget_plans()
+    first, tensors, workspaces = operands(), operands(), []
+    tensors[0] = torch.empty(m * k + 1, dtype=torch.complex64)[1:].view(m, k)  # less aligned
+    product(first)
+    (kept,) = replay._replays.values()
+    device.address = lambda t: (t.dtype == torch.uint8 and workspaces.append(t)) or t.data_ptr()
+    replayed = _sent(kept.plan.launches, lambda: product(tensors))
+    del device.address
+    tensors += workspaces[:1]
+
+    def argument(value):
+        if isinstance(value, Blocks):
+            return devices.TensorDescriptor.from_tensor(argument(value.view), list(value.shape))
+        if isinstance(value, View):
+            return devices._Place(tensors[value.slot], value.offset).seen_as(value)
+        return value
+
+    def plain():
+        for kernel, programs, arguments, options in kept.plan.launches:
+            kernel.source[(programs,)](**{a: argument(v) for a, v in arguments.items()}, **options)
+
+    return replayed, _sent(kept.plan.launches, plain)
+
+
+def with_failure(stage):
+    """Warnings, and the error of two products whose kernel does not "compile" or "launch"."""
+    _driver()
+    replay.forget_plans()
+    replay._warned_of.clear()
+    device, compile_launch, attempts = devices.device_at(-1), devices.compile_launch, []
+
+    def broken(launch):
+        attempts.append(launch)
+        raise RuntimeError("ptxas does not know this card")
+
+    devices.compile_launch = broken if stage == "compile" else compile_launch
+    w, errors = torch.randn(207, 207, dtype=torch.complex64), []
+    with warnings.catch_warnings(record=True) as caught, _observed(lambda *_: 1):
+        warnings.simplefilter("always")
+        for x in (w[:128], w[:127], w[:128]):
+            errors.append((ck.linear(x, w) - x @ w.mT).abs().max().item())
+    devices.compile_launch = compile_launch
+    device._failures.clear()
+    return [str(warning.message) for warning in caught], max(errors), len(attempts)

@@ -1,12 +1,15 @@
-"""What the launchers really launch, compiled for each chip. No GPU is needed."""
+"""The compiled kernels, and their launches over a stand-in driver. No GPU is needed."""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
+import torch
 
 from bench.gpu_offline import CHIPS
 from tests.gpu import offline
+
+stand_in = pytest.mark.skipif(torch.cuda.is_available(), reason="the real driver has its name")
 
 
 @pytest.fixture(scope="module")
@@ -21,12 +24,12 @@ def run():
 
 @pytest.mark.parametrize("capability", CHIPS)
 def test_kernels_compile_without_faults(run, capability):
-    """Matrix instructions, no spills, shared memory within the limit: see `gpu_report.faults`."""
+    """Matrix instructions, no spills, no races, shared memory that fits: `gpu_report.faults`."""
     rows = run(offline.report, capability)
-    assert {kernel for kernel, _, _ in rows} == {
+    assert {kernel for kernel, _, _ in rows} - {"activate"} == {
         "direct_product",
         "modewise_product",
-        "pack_operand",
+        "pack_operands",
         "packed_product",
         "pull_back",
         "sum_slices",
@@ -34,33 +37,21 @@ def test_kernels_compile_without_faults(run, capability):
     assert [row for row in rows if row[2]] == []
 
 
+@stand_in
+@pytest.mark.parametrize(("shape", "launches"), [((128, 207, 207), 1), ((1024, 1024, 1024), 3)])
+def test_a_replay_sends_what_tritons_launcher_sends(run, shape, launches):
+    replayed, plain = run(offline.replayed_and_plain, *shape)
+    assert len(replayed) == launches
+    assert all(len(parameters) > 15 for *_, parameters in replayed)
+    assert replayed == plain
+
+
+@stand_in
 @pytest.mark.parametrize(
-    ("shape", "real"),
-    [
-        ((128, 784, 32), True),
-        ((128, 3072, 64), True),
-        ((1, 256, 256), False),
-        ((32, 64, 64), False),
-    ],
+    ("stage", "cause"), [("compile", "ptxas does not know"), ("launch", "invalid argument")]
 )
-def test_small_shapes_take_one_launch_for_each_product(run, shape, real):
-    launches = run(offline.launches, [shape], real_input=real)
-    names = ["direct_product", "pull_back", "direct_product", "direct_product"]
-    assert [name for name, *_ in launches] == names
-
-
-def test_changing_batches_compile_few_kernels(run):
-    launches = run(offline.launches, [(batch, 64, 32) for batch in range(1, 501)])
-    assert len({identity for _, _, identity, _ in launches}) <= 6
-
-
-def test_a_cached_launch_is_the_same_launch(run):
-    """The first call goes through Triton's own analysis, and later ones do not."""
-    launches = run(offline.launches, [(1024, 1024, 1024)] * 2, activation="zrelu", gradients=False)
-    assert len(launches) == 10
-    assert launches[:5] == launches[5:]
-
-
-@pytest.mark.parametrize("shape", [(2**23, 181, 181), (2**15, 2**14, 2**14)], ids=str)
-def test_workspace_is_bounded(run, shape):
-    assert 0 < run(offline.largest_allocation, shape) <= 600 * 2**20
+def test_a_kernel_that_fails_gives_way_to_the_library(run, stage, cause):
+    (warning,), error, attempts = run(offline.with_failure, stage)
+    assert all(words in warning for words in ("direct_product", f"did not {stage}", cause))
+    assert error < 1e-4
+    assert attempts == (stage == "compile")

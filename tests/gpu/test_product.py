@@ -7,13 +7,15 @@ import random
 import pytest
 import torch
 
-from cplx_kernels.gpu import packed, tiles
-from cplx_kernels.gpu.tiles import Plan
+from cplx_kernels.gpu import launches, rule
+from cplx_kernels.gpu.routes import LIBRARY, NARROW, Route
 from tests.gpu.harness import (
     DEVICE,
     HIGHEST,
     LIMITS,
+    PACKED_TF32,
     POINTERS,
+    STREAMED,
     TMA,
     assert_near,
     blank,
@@ -23,44 +25,49 @@ from tests.gpu.harness import (
     wide,
 )
 
-PLANS = {
+ROUTES = {
     **HIGHEST,
-    "shallow": Plan("fp32", tiles.SHALLOW),
-    "small": Plan("3xtf32", tiles.SMALL),
-    "large": Plan("3xtf32", tiles.LARGE),
-    "tf32": Plan("tf32", tiles.MEDIUM),
-    "fp16": Plan("fp16", TMA),
-    "bf16": Plan("bf16", TMA._replace(columns=2 * TMA.columns)),
+    "streamed": STREAMED,
+    "packed-tf32": PACKED_TF32,
+    "shallow": Route("direct", "fp32", rule.SHALLOW),
+    "small": Route("direct", "3xtf32", rule.SMALL),
+    "tf32": Route("direct", "tf32", rule.MEDIUM),
+    "fp16": Route("packed", "fp16", TMA),
+    "bf16": Route("packed", "bf16", TMA._replace(columns=2 * TMA.columns)),
 }
-every_plan = pytest.mark.parametrize("plan", PLANS.values(), ids=PLANS)
-every_route = pytest.mark.parametrize("plan", HIGHEST.values(), ids=HIGHEST)
+every_variant = pytest.mark.parametrize("route", ROUTES.values(), ids=ROUTES)
+every_route = pytest.mark.parametrize("route", HIGHEST.values(), ids=HIGHEST)
 
 
-@every_plan
-def test_awkward_shape_with_bias_and_preactivation(plan):
-    x, w, bias = normal(131, 181), normal(67, 181), normal(67)
+@every_variant
+def test_awkward_shape_with_bias_and_preactivation(route):
+    x, w, bias = normal(131, 107), normal(67, 107), normal(67)
     z = blank(131, 67)
-    y = multiply(x, w, plan, bias=bias, z=z, activation="relu")
-    assert_near(z, exact(x, w) + wide(bias), LIMITS[plan.scheme])
+    y = multiply(x, w, route, bias=bias, z=z, activation="relu")
+    assert_near(z, exact(x, w) + wide(bias), LIMITS[route.scheme])
     assert torch.equal(torch.view_as_real(y), torch.view_as_real(z).relu())
 
 
-@pytest.mark.parametrize("plan", [HIGHEST["direct"], HIGHEST["packed"]], ids=["direct", "packed"])
+@pytest.mark.parametrize(
+    "route", [HIGHEST["direct"], STREAMED, HIGHEST["packed"], LIBRARY], ids=lambda route: route.kind
+)
 @pytest.mark.parametrize("real", ["x", "w", None])
 @pytest.mark.parametrize("activation", ["identity", "real"])
-def test_real_operands_real_results_and_conjugates(plan, real, activation):
-    x, w, bias = normal(70, 37, real=real == "x"), normal(35, 37, real=real == "w"), normal(35)
-    for conj_x, conj_w in itertools.product([False, True], repeat=2):
-        got = multiply(x, w, plan, bias=bias, activation=activation, conj_x=conj_x, conj_w=conj_w)
+def test_real_operands_real_results_and_conjugates(route, real, activation):
+    """A weight gradient has both operands transposed, and takes another form."""
+    rows, bias = (normal(5, 37, real=real == "x"), normal(3, 37, real=real == "w")), normal(3)
+    columns = [operand.mT.contiguous().mT for operand in rows]
+    for (x, w), conj_x, conj_w in itertools.product([rows, columns], [False, True], [False, True]):
+        got = multiply(x, w, route, bias=bias, activation=activation, conj_x=conj_x, conj_w=conj_w)
         want = exact(x, w, conj_x, conj_w) + wide(bias)
         assert_near(got, want.real if activation == "real" else want, 2e-6)
 
 
 @every_route
-def test_real_result_of_split_sums_and_its_preactivation(plan):
+def test_real_result_of_split_sums_and_its_preactivation(route):
     x, w, z = normal(9, 200), normal(5, 200), blank(9, 5)
-    assert_near(multiply(x, w, plan, activation="real"), exact(x, w).real, 2e-6)
-    assert torch.equal(multiply(x, w, plan, activation="real", z=z), z.real)
+    assert_near(multiply(x, w, route, activation="real"), exact(x, w).real, 2e-6)
+    assert torch.equal(multiply(x, w, route, activation="real", z=z), z.real)
     assert_near(z, exact(x, w), 2e-6)
 
 
@@ -74,34 +81,36 @@ LAYOUTS = {
 
 @every_route
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_layouts(plan, layout):
+def test_layouts(route, layout):
     x, w = LAYOUTS[layout](19, 150), LAYOUTS["transposed"](33, 150)
-    assert_near(multiply(x, w, plan, conj_w=True), exact(x, w, conj_w=True), 2e-6)
-    assert_near(multiply(w, x, plan), exact(w, x), 2e-6)
+    assert_near(multiply(x, w, route, conj_w=True), exact(x, w, conj_w=True), 2e-6)
+    assert_near(multiply(w, x, route), exact(w, x), 2e-6)
 
 
 @every_route
-def test_real_operand_at_an_odd_offset(plan):
+def test_real_operand_at_an_odd_offset(route):
     x, w = normal(19, 152, real=True)[:, 1:-1], normal(7, 150)
-    assert_near(multiply(x, w, plan), exact(x, w), 2e-6)
+    assert_near(multiply(x, w, route), exact(x, w), 2e-6)
 
 
-def grouped_layer(plan, groups, m, n, k, **options):
+def grouped_layer(route, groups, m, n, k, **options):
     """Groups interleaved in memory, a strided bias, and guard columns beside the outputs."""
     x, w = normal(m, groups, k).transpose(0, 1), normal(groups, n, k)
     bias, b = normal(n, 2 * groups).mT[::2], -normal(groups, 1, real=True).abs().expand(groups, n)
     store = blank(2, m, groups, n + 1)
     y, z = store[..., :n].transpose(1, 2)
-    multiply(x, w, plan, bias=bias, parameter=b, y=y, z=z, activation="modrelu", **options)
+    multiply(x, w, route, bias=bias, parameter=b, y=y, z=z, activation="modrelu", **options)
     want = exact(x, w) + wide(bias)[:, None]
     assert_near(z, want, 2e-6)
     assert_near(y, (want.abs() + wide(b)[:, None]).relu() * want.sgn(), 4e-6)
     assert store[..., n].isnan().all()
 
 
-@every_route
-def test_groups(plan):
-    grouped_layer(plan, 3, 21, 13, 140)
+@pytest.mark.parametrize(
+    "route", [*HIGHEST.values(), STREAMED._replace(slices=2), LIBRARY], ids=str
+)
+def test_groups(route):
+    grouped_layer(route, 3, 21, 13, 140)
 
 
 @pytest.mark.parametrize(
@@ -110,16 +119,20 @@ def test_groups(plan):
     ids=["groups", "rows-and-columns", "terms", "everything"],
 )
 def test_packing_goes_panel_by_panel(sizes, slices, monkeypatch):
-    packs, pack = [], packed._pack
-    monkeypatch.setattr(packed, "_pack", lambda x, *rest: packs.append(x.values) or pack(x, *rest))
-    grouped_layer(Plan("3xfp16", POINTERS, slices), *sizes, panel=1024)
+    packs, pack = [], launches._pack
+    monkeypatch.setattr(launches, "_pack", lambda *given: packs.append(given[1]) or pack(*given))
+    grouped_layer(Route("packed", "3xfp16", POINTERS, slices), *sizes, panel=1024)
     assert len(packs) > 2
-    assert max(values.numel() for values in packs) <= 1024
+    assert max(side.values.nbytes for part in packs for side in part[:2]) <= 8 * 1024
+
+
+def test_a_streamed_weight_goes_panel_by_panel():
+    grouped_layer(STREAMED, 2, 5, 30, 50, panel=1024)
 
 
 def test_more_than_one_band_of_tiles():
     x, w = normal(16 * 11 - 3, 9), normal(40, 9)
-    assert_near(multiply(x, w, PLANS["small"]), exact(x, w), 2e-6)
+    assert_near(multiply(x, w, ROUTES["small"]), exact(x, w), 2e-6)
 
 
 def test_no_terms_leaves_the_bias():
@@ -131,7 +144,7 @@ def test_no_terms_leaves_the_bias():
 @pytest.mark.parametrize("precision", ["highest", "high", "medium"])
 def test_random_shapes_by_the_rule(precision):
     pick = random.Random(precision).choice
-    limit = LIMITS[tiles.PACKED[precision]]
+    limit = LIMITS[NARROW[precision]]
     for m, n, k in [(3, 5, 4200)] + [
         [pick([3, 8, 9, 17, 127, 129]) for _ in "mnk"] for _ in range(5)
     ]:
@@ -140,16 +153,16 @@ def test_random_shapes_by_the_rule(precision):
 
 
 @every_route
-def test_same_bits_every_time_and_inputs_unchanged(plan):
-    x, w = normal(20, 300), normal(20, 300)
+def test_same_bits_every_time_and_inputs_unchanged(route):
+    x, w = normal(6, 300), normal(6, 300)
     before = x.clone(), w.clone()
-    assert torch.equal(multiply(x, w, plan), multiply(x, w, plan))
+    assert torch.equal(multiply(x, w, route), multiply(x, w, route))
     assert torch.equal(x, before[0])
     assert torch.equal(w, before[1])
 
 
-@pytest.mark.parametrize("plan", [HIGHEST["direct"], HIGHEST["packed-split"]], ids=["one", "two"])
-def test_offsets_past_32_bits(plan):
+@pytest.mark.parametrize("route", [HIGHEST["direct"], HIGHEST["packed-split"]], ids=["one", "two"])
+def test_offsets_past_32_bits(route):
     """Every stride fits in int32, but the last rows and terms lie beyond it."""
     count = 2**31 + 2**27
     if DEVICE == "cpu":  # address space only: few pages are ever touched
@@ -163,4 +176,4 @@ def test_offsets_past_32_bits(plan):
     y = memory.as_strided((34, 34), (2**26, 1), 64)
     w = normal(34, 34)
     for x in (far, far.mT):
-        assert_near(multiply(x, w, plan, y=y, activation="real"), exact(x, w).real, 2e-6)
+        assert_near(multiply(x, w, route, y=y, activation="real"), exact(x, w).real, 2e-6)

@@ -3,9 +3,9 @@
 import triton
 import triton.language as tl
 
+from cplx_kernels.gpu.kernel import Kernel
 from cplx_kernels.gpu.kernels.epilogue import coefficients
-from cplx_kernels.gpu.kernels.operands import load_block, load_parts, store_block, within
-from cplx_kernels.gpu.launch import Kernel
+from cplx_kernels.gpu.kernels.memory import load_block, load_parts, store_block, within
 
 
 @triton.jit

@@ -3,8 +3,8 @@
 import triton
 import triton.language as tl
 
-from cplx_kernels.gpu.kernels.operands import load_parts, store_parts, within
-from cplx_kernels.gpu.launch import Kernel
+from cplx_kernels.gpu.kernel import Kernel
+from cplx_kernels.gpu.kernels.memory import load_parts, store_parts, within
 
 
 @triton.jit

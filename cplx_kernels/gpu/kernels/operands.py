@@ -1,66 +1,9 @@
-"""Reading and writing complex tiles, and the real matrices that stand for them."""
+"""The real matrices that stand for a product's complex operands, and the way back."""
 
 import triton
 import triton.language as tl
 
-
-@triton.jit
-def load_parts(pointers: tl.tensor, mask: tl.tensor) -> tl.tuple:
-    """Real and imaginary parts. Complex64 comes as int64; float32 has no imaginary part."""
-    values = tl.load(pointers) if mask is None else tl.load(pointers, mask, other=0)
-    if values.dtype == tl.int64:
-        re = values.to(tl.int32).to(tl.float32, bitcast=True)
-        im = (values >> 32).to(tl.int32).to(tl.float32, bitcast=True)
-    else:
-        re = values
-        im = tl.full(values.shape, 0, tl.float32)
-    return re, im
-
-
-@triton.jit
-def store_parts(pointers: tl.tensor, re: tl.tensor, im: tl.tensor, mask: tl.tensor) -> None:
-    if pointers.dtype.element_ty == tl.int64:
-        low = re.to(tl.uint32, bitcast=True).to(tl.uint64)
-        high = im.to(tl.uint32, bitcast=True).to(tl.uint64)
-        tl.store(pointers, (high << 32 | low).to(tl.int64, bitcast=True), mask)
-    else:
-        tl.store(pointers, re, mask)
-
-
-@triton.jit
-def flat(block: tl.tensor) -> tl.tensor:
-    return tl.reshape(block, (block.numel,))
-
-
-@triton.jit
-def load_block(pointers: tl.tensor, mask: tl.tensor) -> tl.tuple:
-    """`load_parts`, with neighbouring threads along the last axis.
-
-    Only a flat load is sure of that. Given more axes and run-time strides, Triton 3.6 follows the
-    first axis, and stages the block in shared memory in an order that makes banks collide.
-    """
-    if mask is not None:
-        mask = flat(tl.broadcast_to(mask, pointers.shape))
-    re, im = load_parts(flat(pointers), mask)
-    return tl.reshape(re, pointers.shape), tl.reshape(im, pointers.shape)
-
-
-@triton.jit
-def store_block(pointers: tl.tensor, re: tl.tensor, im: tl.tensor, mask: tl.tensor) -> None:
-    """`store_parts`, with neighbouring threads along the last axis."""
-    store_parts(flat(pointers), flat(re), flat(im), flat(mask))
-
-
-@triton.jit
-def within(left: tl.tensor, SIZE: tl.constexpr) -> tl.tensor:
-    """Which of a block's indices are below `left`, compared in 32 bits."""
-    return tl.arange(0, SIZE) < tl.minimum(left, SIZE).to(tl.int32)
-
-
-@triton.jit
-def clamped(left: tl.tensor, SIZE: tl.constexpr) -> tl.tensor:
-    """A block's indices, with the last one below `left` repeated. It saves a load its mask."""
-    return tl.minimum(tl.arange(0, SIZE), tl.minimum(left, SIZE).to(tl.int32) - 1).to(tl.int64)
+from cplx_kernels.gpu.kernels.memory import clamped, load_block, within
 
 
 @triton.jit
@@ -120,31 +63,96 @@ def augment(
 
 
 @triton.jit
-def parts_of(sums: tl.tensor, X_ROWS: tl.constexpr, W_ROWS: tl.constexpr) -> tl.tuple:
-    """The complex tile that a product of augmented operands stands for."""
-    ROWS: tl.constexpr = sums.shape[0] // X_ROWS
-    COLUMNS: tl.constexpr = sums.shape[1] // W_ROWS
-    if W_ROWS == 2:
-        re, im = tl.split(tl.reshape(sums, (ROWS, COLUMNS, 2)))
-    elif X_ROWS == 2:
-        re, im = tl.split(tl.permute(tl.reshape(sums, (ROWS, 2, COLUMNS)), (0, 2, 1)))
+def _load_pairs(
+    corner: tl.tensor, outer: tl.tensor, inner: tl.tensor, mask: tl.tensor
+) -> tl.tensor:
+    """Complex elements as floats. `inner` names each twice, for its two parts in turn."""
+    inner = 2 * inner + tl.arange(0, inner.shape[0]) % 2
+    pointers = corner.to(tl.pointer_type(tl.float32)) + 2 * outer[:, None] + inner[None, :]
+    return tl.load(tl.max_contiguous(tl.multiple_of(pointers, (4, 8)), (1, 2)), mask, other=0.0)
+
+
+# fmt: off
+@triton.jit
+def load_unexpanded(
+    corner: tl.tensor, row_stride: tl.tensor, term_stride: tl.tensor,
+    rows_left: tl.tensor, terms_left: tl.tensor,
+    ROWS: tl.constexpr, TERMS: tl.constexpr, PARTS: tl.constexpr, DEPTH: tl.constexpr,
+    TRANSPOSED: tl.constexpr,
+) -> tl.tensor:
+    # fmt: on
+    """`load_tile` as a real matrix, with an element's parts in two rows or in two terms.
+
+    Where that is how they lie in memory, they are read as floats, and so reach the layout that a
+    dot needs without a further trip through shared memory.
+    """
+    if (PARTS if TRANSPOSED else DEPTH) == 2:
+        rows = tl.arange(0, ROWS * PARTS) // PARTS
+        rows = tl.minimum(rows, tl.minimum(rows_left, ROWS).to(tl.int32) - 1).to(tl.int64)
+        terms = tl.arange(0, TERMS * DEPTH) // DEPTH
+        mask = terms < tl.minimum(terms_left, TERMS).to(tl.int32)
+        rows, terms = rows * row_stride, terms.to(tl.int64) * term_stride
+        if TRANSPOSED:
+            values = tl.trans(_load_pairs(corner, terms, rows, mask[:, None]))
+        else:
+            values = _load_pairs(corner, rows, terms, mask[None, :])
     else:
-        re, im = sums, sums  # only the real part is asked for
-    return re, im
+        re, im = load_tile(
+            corner, row_stride, term_stride, rows_left, terms_left, ROWS, TERMS, TRANSPOSED
+        )
+        values = augment(re, im, 1.0, -1.0, PARTS, DEPTH)
+    return values
 
 
 @triton.jit
-def locate_tile(m: tl.tensor, n: tl.tensor, ROWS: tl.constexpr, COLUMNS: tl.constexpr) -> tl.tuple:
-    """This program's batch, first row and first column, in 64 bits.
+def _by_row(sums: tl.tensor) -> tl.tuple:
+    """The even rows and the odd rows."""
+    return tl.split(tl.permute(tl.reshape(sums, (sums.shape[0] // 2, 2, sums.shape[1])), (0, 2, 1)))
 
-    Tiles run down bands of eight, so that those in flight share their operands in L2.
+
+@triton.jit
+def parts_of(
+    sums: tl.tensor,
+    x_sign: tl.tensor,
+    w_sign: tl.tensor,
+    X_ROWS: tl.constexpr,
+    W_ROWS: tl.constexpr,
+) -> tl.tuple:
+    """The complex tile that a product of real matrices stands for.
+
+    A sign of -1 conjugates an operand whose parts were in separate rows.
+    """
+    re, im = sums, sums  # if only the real part is asked for
+    if W_ROWS == 2:
+        re, im = tl.split(tl.reshape(sums, (sums.shape[0], sums.shape[1] // 2, 2)))
+        im *= w_sign
+    if X_ROWS == 2:
+        re, im_by_re = _by_row(re)
+        if W_ROWS == 2:
+            re_by_im, im_by_im = _by_row(im)
+            re, im = re - im_by_im * x_sign, re_by_im + im_by_re * x_sign
+        else:
+            im = im_by_re * x_sign
+    return re, im
+
+
+# fmt: off
+@triton.jit
+def locate_tile(
+    index: tl.tensor, m: tl.tensor, n: tl.tensor,
+    ROWS: tl.constexpr, COLUMNS: tl.constexpr, BAND: tl.constexpr,
+) -> tl.tuple:
+    # fmt: on
+    """A tile's batch, first row and first column, in 64 bits.
+
+    Tiles run down bands of BAND, so that those in flight share their operands in L2.
     """
     down = ((m + (ROWS - 1)) // ROWS).to(tl.int32)
     across = ((n + (COLUMNS - 1)) // COLUMNS).to(tl.int32)
-    batch = tl.program_id(0) // (down * across)
-    index = tl.program_id(0) % (down * across)
-    top = index // across // 8 * 8
-    height = tl.minimum(down - top, 8)
+    batch = index // (down * across)
+    index %= down * across
+    top = index // across // BAND * BAND
+    height = tl.minimum(down - top, BAND)
     index -= top * across
     row = (top + index % height).to(tl.int64) * ROWS
     return batch.to(tl.int64), row, (index // height).to(tl.int64) * COLUMNS

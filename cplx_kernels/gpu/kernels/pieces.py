@@ -1,6 +1,7 @@
 """Float32 accuracy from tensor cores, after Ootomo and Yokota (arXiv 2203.03341).
 
-A value is high + low / 2048, with two pieces of 11 bits, and a product takes three dots.
+In the schemes "3xtf32" and "3xfp16", a value is high + low / 2048, with two pieces of 11 bits, and
+a product takes three dots. The other schemes read the high piece alone.
 """
 
 import triton
@@ -9,8 +10,13 @@ import triton.language as tl
 LOW_SCALE = tl.constexpr(2048.0)
 
 
+@triton.constexpr_function
+def has_two_pieces(scheme: str) -> bool:
+    return scheme.startswith("3x")
+
+
 @triton.jit
-def round_to_tf32(values: tl.tensor) -> tl.tensor:
+def _round_to_tf32(values: tl.tensor) -> tl.tensor:
     """Round to nearest; tensor cores would truncate. Never carries into infinity or out of NaN."""
     bits = values.to(tl.int32, bitcast=True)
     bits = tl.where(tl.abs(values) < 3.4e38, bits + 0x1000, bits)
@@ -18,47 +24,83 @@ def round_to_tf32(values: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def tf32_pieces(values: tl.tensor, ROUND: tl.constexpr) -> tl.tuple:
-    """High and low pieces. Truncating is cheaper, and unbiased if the other operand is rounded."""
-    if ROUND:
-        high = round_to_tf32(values)
-    else:
-        high = (values.to(tl.int32, bitcast=True) & -0x2000).to(tl.float32, bitcast=True)
+def tf32_pieces(values: tl.tensor, SCHEME: tl.constexpr) -> tl.tuple:
+    """High and low pieces."""
+    high = values if SCHEME == "fp32" else _round_to_tf32(values)
     return high, (values - high) * LOW_SCALE
 
 
 @triton.jit
-def add_outside(total: tl.tensor, block: tl.tensor) -> tl.tensor:
+def _add_outside(total: tl.tensor, block: tl.tensor) -> tl.tensor:
     """total + block. Triton would fold a plain addition back into the dot that made `block`."""
     return tl.fma(block, tl.full(block.shape, 1, tl.float32), total)
 
 
 @triton.jit
-def three_dots(
-    x_high: tl.tensor,
-    x_low: tl.tensor,
-    w_high: tl.tensor,
-    w_low: tl.tensor,
-    total: tl.tensor,
-    cross: tl.tensor,
-    other_cross: tl.tensor,
-    CHAIN: tl.constexpr,
+def _dot(x: tl.tensor, w: tl.tensor, total: tl.tensor) -> tl.tensor:
+    return tl.dot(x, tl.trans(w), total, input_precision="tf32")
+
+
+@triton.jit
+def _add_cross_terms(sums: tl.tuple, x: tl.tuple, w: tl.tuple, CHAIN: tl.constexpr) -> tl.tuple:
+    cross, other_cross = _dot(x[0], w[1], sums[1]), sums[2]
+    if CHAIN:
+        cross = _dot(x[1], w[0], cross)
+    else:
+        other_cross = _dot(x[1], w[0], other_cross)
+    return cross, other_cross
+
+
+@triton.jit
+def add_pieces(
+    sums: tl.tuple, x: tl.tuple, w: tl.tuple, SCHEME: tl.constexpr, CHAIN: tl.constexpr
 ) -> tl.tuple:
-    """Add one block of K to the sums.
+    """Add x w^T, for the pieces of one block of K, to the main sum and the two cross sums.
 
     Tensor cores round their sums toward zero, a bias that grows with K. So the main term of each
     block is added outside them. The cross terms are 2048 times smaller, and can stay inside.
     """
-    block = tl.dot(x_high, w_high, input_precision="tf32")
-    cross = tl.dot(x_low, w_high, cross, input_precision="tf32")
-    if CHAIN:
-        cross = tl.dot(x_high, w_low, cross, input_precision="tf32")
+    total, cross, other_cross = sums
+    if has_two_pieces(SCHEME):
+        block = _dot(x[0], w[0], None)
+        cross, other_cross = _add_cross_terms(sums, x, w, CHAIN)
+        total = _add_outside(total, block)
     else:
-        other_cross = tl.dot(x_high, w_low, other_cross, input_precision="tf32")
-    return add_outside(total, block), cross, other_cross
+        total = _dot(x[0], w[0], total)
+    return total, cross, other_cross
 
 
 @triton.jit
-def add_cross_terms(total: tl.tensor, cross: tl.tensor) -> tl.tensor:
-    # An infinite operand has a NaN for its low piece; the main term alone has the right answer.
-    return total + tl.where(tl.abs(cross) < float("inf"), cross * (1 / LOW_SCALE), 0.0)
+def split_and_add(
+    sums: tl.tuple, x: tl.tensor, w: tl.tuple, SCHEME: tl.constexpr, CHAIN: tl.constexpr
+) -> tl.tuple:
+    """`add_pieces` for an x of float32, whose pieces are made in registers.
+
+    Each scheme ends in a dot whose result is added outside, and so waited for. One that was left
+    running would read registers that the next block overwrites.
+    """
+    total, cross, other_cross = sums
+    if SCHEME == "3xtf32":
+        # Truncating is cheaper than rounding, and unbiased since w is rounded.
+        bits = x.to(tl.int32, bitcast=True)
+        high = (bits & -0x2000).to(tl.float32, bitcast=True)
+        cross, other_cross = _add_cross_terms(sums, (high, (x - high) * LOW_SCALE), w, CHAIN)
+        # A value that feeds two dots would go through shared memory, so this one is spelled anew.
+        high = (bits >> 13 << 13).to(tl.float32, bitcast=True)
+        total = _add_outside(total, _dot(high, w[0], None))
+    elif SCHEME == "tf32":
+        total = _add_outside(total, _dot(_round_to_tf32(x), w[0], None))
+    else:
+        total = _add_outside(total, tl.dot(x, tl.trans(w[0]), input_precision="ieee"))
+    return total, cross, other_cross
+
+
+@triton.jit
+def whole_sum(sums: tl.tuple, SCHEME: tl.constexpr, CHAIN: tl.constexpr) -> tl.tensor:
+    total, cross, other_cross = sums
+    if has_two_pieces(SCHEME):
+        if not CHAIN:
+            cross += other_cross
+        # An infinite operand has a NaN for its low piece; the main term has the right answer.
+        total += tl.where(tl.abs(cross) < float("inf"), cross * (1 / LOW_SCALE), 0.0)
+    return total

@@ -1,0 +1,32 @@
+"""The scan of Hopper code finds each race that is planted in a small loop."""
+
+import pytest
+
+from bench import gpu_hazards
+from bench.gpu_offline import parse
+
+LOOP = """
+/*00*/ UMOV UR6, 0x1 ;
+/*10*/ UMOV UR7, 0x2 ;
+.L_x_0:
+/*20*/ LDSM.16.M88.4 R22, [R2] ;
+/*30*/ STS [R3], R4 ;
+/*40*/ HGMMA.64x64x8.F32.TF32 R32, R24, gdesc[UR4], R32, gsb0 ;
+/*50*/ WARPGROUP.DEPBAR.LE gsb0, 0x0 ;
+/*60*/ BAR.SYNC.DEFER_BLOCKING 0x0 ;
+/*70*/ @P0 BRA `(.L_x_0) ;
+/*80*/ EXIT ;
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "found"),
+    [
+        ("", "", set()),
+        ("gsb0, 0x0", "gsb0, 0x1", {gpu_hazards.OVERWRITTEN, gpu_hazards.UNGUARDED}),
+        ("BAR.SYNC.DEFER_BLOCKING 0x0", "NOP", {gpu_hazards.UNGUARDED}),
+        ("UMOV UR7", "UMOV UR8", {gpu_hazards.UNSET}),
+    ],
+)
+def test_planted_races(old, new, found):
+    assert gpu_hazards.hazards(parse(LOOP.replace(old, new)), warps=8) == found
