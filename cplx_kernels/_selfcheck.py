@@ -117,7 +117,7 @@ def _layer_checks(random: Callable[..., Tensor]) -> Iterator[tuple[str, float, f
         return normalize(x, None, weight, bias, groups, kind, 1e-5, "gelu")[0]
 
     first, last = random(3, 6, 9, 11), random(3, 9, 11, 6).movedim(-1, 1)
-    for name, x, *sets in [
+    for name, x, groups, kind in [
         ("batch norm", first, 0, "whiten"),
         ("batch norm, channels last", last, 0, "whiten"),
         ("split group norm", first, 2, "split"),
@@ -125,7 +125,7 @@ def _layer_checks(random: Callable[..., Tensor]) -> Iterator[tuple[str, float, f
         ("RMS norm", random(20, 70), 1, "rms"),
     ]:
         operands = x + 0.5j * x.real, random(x.shape[1], 2, 2).real.clone(), random(x.shape[1])
-        error = _error(partial(ours, *sets), partial(exact, *sets), *operands)
+        error = _error(partial(ours, groups, kind), partial(exact, groups, kind), *operands)
         yield name, error, _ACTIVATION_LIMIT
     pool = partial(max_pool2d, kernel_size=3, stride=2)
     yield "max pooling", _error(pool, pool, first), ERROR_LIMITS["highest"]

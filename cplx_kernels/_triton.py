@@ -34,7 +34,5 @@ def launchers_for(device: torch.device) -> ModuleType | None:
 
 
 def launch(kernel: str, first: Tensor, *rest: object) -> bool:
-    if kernel.startswith("normalize"):  # no Triton kernels yet
-        return False
     launchers = launchers_for(first.device)
     return launchers is not None and getattr(launchers, kernel)(first, *rest) is not False

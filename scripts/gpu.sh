@@ -44,7 +44,7 @@ cat "$out/first-benchmark.txt"
 
 # Compiling kernels takes most of the time, so each file gets a process; they share Triton's cache.
 for file in tests/test_{linear,precision,activations,batched,autograd}.py tests/nn/test_linear.py \
-  tests/conv/test_{values,precision}.py; do
+  tests/conv/test_{values,precision}.py tests/norms/test_{values,batch}.py; do
   run_tests "$file" -k triton &
 done
 for file in tests/test_{cuda,large}.py tests/gpu/test_*.py; do

@@ -6,6 +6,14 @@ Each function returns False, after a warning, if its kernel cannot be used on th
 
 from cplx_kernels.gpu.dense import product
 from cplx_kernels.gpu.elementwise import activate, activation_backward
+from cplx_kernels.gpu.norm import normalize, normalize_backward
 from cplx_kernels.gpu.per_mode import modewise
 
-__all__ = ["activate", "activation_backward", "modewise", "product"]
+__all__ = [
+    "activate",
+    "activation_backward",
+    "modewise",
+    "normalize",
+    "normalize_backward",
+    "product",
+]

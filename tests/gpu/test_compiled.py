@@ -37,6 +37,12 @@ def test_kernels_compile_without_faults(run, capability):
     assert [row for row in rows if row[2]] == []
 
 
+def test_the_norms_compile_without_faults(run):
+    rows = run(offline.norm_report, 90)
+    assert len({kernel for kernel, _ in rows}) == 8
+    assert [row for row in rows if row[1]] == []
+
+
 @stand_in
 @pytest.mark.parametrize(("shape", "launches"), [((128, 207, 207), 1), ((1024, 1024, 1024), 3)])
 def test_a_replay_sends_what_tritons_launcher_sends(run, shape, launches):

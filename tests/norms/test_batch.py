@@ -26,13 +26,13 @@ def test_the_state_and_its_start():
 
 @pytest.mark.parametrize("momentum", [0.3, None])
 @pytest.mark.parametrize("track", [True, False])
-def test_the_split_norm_is_two_of_torchs(backend, momentum, track):
-    ours = ck.nn.BatchNorm2d(3, 1e-3, momentum, False, track, backend, whiten=False)
-    parts = [torch.nn.BatchNorm2d(3, 1e-3, momentum, False, track, backend) for _ in range(2)]
+def test_the_split_norm_is_two_of_torchs(hardware, momentum, track):
+    ours = ck.nn.BatchNorm2d(3, 1e-3, momentum, False, track, hardware, whiten=False)
+    parts = [torch.nn.BatchNorm2d(3, 1e-3, momentum, False, track, hardware) for _ in range(2)]
     if track:
         ours.running_var.fill_(1)
     for training in True, True, True, False:
-        x = correlated(4, 3, 5, 2, device=backend)
+        x = correlated(4, 3, 5, 2, device=hardware)
         expected = torch.complex(parts[0].train(training)(x.real), parts[1].train(training)(x.imag))
         assert_close(ours.train(training)(x), expected)
     if track:

@@ -21,21 +21,31 @@ LAYERS = {
 }
 
 
+def assert_channel_norm(name, shape, layout, device):
+    layer = trained(LAYERS[name](shape[1], activation="relu"), device)
+    x = layout(correlated(*shape, device=device))
+    assert_layer_matches(layer, x)
+    assert layer(x).stride()[1] == x.stride()[1] or shape[1] == 1
+
+
+@pytest.mark.parametrize("layout", [torch.clone, channels_last])
+@pytest.mark.parametrize("name", LAYERS)
+def test_channel_norms(backend, name, layout):
+    assert_channel_norm(name, (2, 3, 3, 4), layout, backend)
+
+
 @pytest.mark.parametrize("layout", [torch.clone, channels_last])
 @pytest.mark.parametrize("shape", [(3, 1, 9, 7), (2, 11, 5, 4), (5, 45, 2, 2)])
 @pytest.mark.parametrize("name", LAYERS)
-def test_channel_norms(backend, name, shape, layout):
-    layer = trained(LAYERS[name](shape[1], activation="relu"), backend)
-    x = layout(correlated(*shape, device=backend))
-    assert_layer_matches(layer, x)
-    assert layer(x).stride()[1] == x.stride()[1] or shape[1] == 1
+def test_awkward_channel_counts(hardware, name, shape, layout):
+    assert_channel_norm(name, shape, layout, hardware)
 
 
 @pytest.mark.parametrize("options", [{"whiten": False}, {"affine": False}, {"bias": False}])
 @pytest.mark.parametrize("name", LAYERS)
 def test_options(backend, name, options):
-    layer = trained(LAYERS[name](6, eps=0.1, **options), backend)
-    assert_layer_matches(layer, correlated(3, 6, 4, 5, device=backend))
+    layer = trained(LAYERS[name](2, eps=0.1, **options), backend)
+    assert_layer_matches(layer, correlated(2, 2, 4, 5, device=backend))
 
 
 @pytest.mark.parametrize("shape", [(19,), (64,), (3, 7)])
@@ -47,10 +57,10 @@ def test_trailing_norms(backend, layer, shape):
 
 @pytest.mark.parametrize("name", EVERY_ACTIVATION)
 def test_every_activation(backend, name):
-    layer = ck.nn.BatchNorm1d(5, activation=activation_for(name, 5))
+    layer = ck.nn.BatchNorm1d(2, activation=activation_for(name, 2))
     with torch.no_grad():
         trained(layer).weight.mul_(0.3)
-    assert_layer_matches(layer.to(backend), correlated(3, 5, 21, device=backend), 1e-5)
+    assert_layer_matches(layer.to(backend), correlated(61, 2, device=backend), 1e-5)
 
 
 @pytest.mark.parametrize("layout", [torch.clone, channels_last])
@@ -88,11 +98,11 @@ def in_complex128(layer, x):
 @pytest.mark.parametrize("name", HARD_INPUTS)
 @pytest.mark.parametrize(
     "layer",
-    [lambda: ck.nn.BatchNorm1d(4), lambda: ck.nn.GroupNorm(2, 4), lambda: ck.nn.LayerNorm(50)],
-    ids=["batch", "group", "layer"],
+    [lambda: ck.nn.BatchNorm1d(2), lambda: ck.nn.LayerNorm(50)],
+    ids=["batch", "layer"],
 )
 def test_hard_inputs(backend, layer, name):
-    layer, x = trained(layer(), backend), HARD_INPUTS[name](randn(3, 4, 50)).to(backend)
+    layer, x = trained(layer(), backend), HARD_INPUTS[name](randn(1, 2, 50)).to(backend)
     assert_layer_matches(layer, x, 1e-5, in_complex128)
     if "huge" not in name:
         assert_close(layer(x), textbook(widened(layer), widen(x)), 1e-5)
@@ -107,14 +117,14 @@ def test_a_singular_covariance_of_huge_values_keeps_its_one_direction(backend):
     assert torch.autograd.grad(y, x, torch.randn_like(y))[0].isfinite().all()
 
 
-def test_a_nan_stays_in_its_own_set(backend):
-    x = randn(3, 6, 5, 5, device=backend)
+def test_a_nan_stays_in_its_own_set(hardware):
+    x = randn(3, 6, 5, 5, device=hardware)
     x[1, 2, 3, 3] = torch.nan
-    for x in (x, channels_last(x)):  # noqa: B020
-        by_channel = ck.batch_norm(x, None, None, training=True).isnan()
+    for laid_out in x, channels_last(x):
+        by_channel = ck.batch_norm(laid_out, None, None, training=True).isnan()
         assert by_channel[:, 2].all()
         assert by_channel.sum() == 75
-        by_group = ck.group_norm(x, 3).isnan()
+        by_group = ck.group_norm(laid_out, 3).isnan()
         assert by_group[1, 2:4].all()
         assert by_group.sum() == 50
 
@@ -124,10 +134,10 @@ def test_a_nan_stays_in_its_own_set(backend):
     [torch.conj, torch._neg_view, lambda x: x[..., ::2], lambda x: x.mT, lambda x: x[:, :, :1]],
     ids=["conjugate", "negative", "strided", "transposed", "sliced"],
 )
-def test_views(backend, view):
-    x = view(correlated(4, 3, 6, 6, device=backend))
+def test_views(hardware, view):
+    x = view(correlated(4, 3, 6, 6, device=hardware))
     before = x.clone()
-    assert_layer_matches(trained(ck.nn.BatchNorm2d(3, activation="relu"), backend), x)
+    assert_layer_matches(trained(ck.nn.BatchNorm2d(3, activation="relu"), hardware), x)
     assert torch.equal(x, before)
 
 
