@@ -46,9 +46,14 @@ def choose(product: Product, precision: str, chip: Chip) -> Route:
         return packed(product, precision, chip)
     tile = _direct_tile(product, chip)
     # A tall batch is read once, where it lies. Its weight is small, and used by every tile.
-    tall = large and m >= 8 * n and not product.is_weight_gradient
+    tall = large and m >= 8 * n and can_stream(product)
     route = Route("streamed" if tall else "direct", WIDE[precision], tile)
     return sliced(route, product, chip) if k >= LONG else route
+
+
+def can_stream(product: Product) -> bool:
+    """Otherwise x must be rearranged in shared memory, and packing w spares the loop nothing."""
+    return product.w.values.dtype.is_complex and not product.is_weight_gradient
 
 
 def packed(product: Product, precision: str, chip: Chip) -> Route:

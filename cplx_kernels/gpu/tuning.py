@@ -70,7 +70,7 @@ def candidates(product: Product, precision: str, chip: Chip) -> Iterator[Route]:
     if min(product.sizes[1:3]) < 4 * rule.REUSES:
         routes += [Route("direct", WIDE[precision], tile) for tile in DIRECT_TILES]
     if work >= rule.PACKING_PAYS // 16:
-        if not product.is_weight_gradient:
+        if rule.can_stream(product):
             routes += [Route("streamed", WIDE[precision], tile) for tile in STREAMED_TILES]
         # Random operands never need a redo, so they cannot speak for fp16 where the rule avoids it.
         packed = rule.packed(product, precision, chip)
