@@ -36,7 +36,7 @@ class BindingError(RuntimeError):
 
 def _flags() -> list[str]:
     abi = f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"
-    return ["-std=c++20", "-O1", "-fPIC", "-fvisibility=hidden", "-DNDEBUG", abi]
+    return ["-std=c++20", "-O2", "-fPIC", "-fvisibility=hidden", "-DNDEBUG", abi]
 
 
 def digest() -> str:
