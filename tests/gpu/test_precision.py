@@ -207,5 +207,5 @@ def test_no_program_sums_more_than_a_run_of_a_million_terms(groups, precision):
 
 def test_a_long_sum_of_equal_terms_keeps_the_bound():
     """In one run, the roundings of these 750 blocks would add up to more than the bound."""
-    x = torch.full((2, 6000), 0.3, dtype=torch.complex64, device=DEVICE)
+    x = torch.full((2, 6000), 0.84, dtype=torch.complex64, device=DEVICE)
     assert_each_output_is_good(x, x, Route("direct", "3xtf32", rule.SMALL._replace(depth=16)))

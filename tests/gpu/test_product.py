@@ -115,7 +115,7 @@ def test_groups(route):
 
 @pytest.mark.parametrize(
     ("sizes", "slices"),
-    [((5, 9, 7, 40), 1), ((1, 70, 45, 40), 1), ((2, 9, 7, 300), 1), ((1, 19, 23, 400), 2)],
+    [((5, 9, 7, 40), 1), ((1, 70, 45, 40), 1), ((2, 9, 7, 300), 1), ((1, 23, 23, 70), 2)],
     ids=["groups", "rows-and-columns", "terms", "everything"],
 )
 def test_packing_goes_panel_by_panel(sizes, slices, monkeypatch):
