@@ -126,7 +126,6 @@ def inner(a=X, b=W, result="narrow", size=(3, 4), window=(1, 1, 0, 0, 1, 1), gro
         {"bias": B[:4]},
         {"a": X[0]},
     ],
-    ids=str,
 )
 def test_the_raw_op_refuses_what_does_not_fit(changes):
     with pytest.raises((RuntimeError, ValueError)):
