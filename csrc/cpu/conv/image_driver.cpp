@@ -118,7 +118,7 @@ class ImagePlan {
   static int64_t phase_taps(const Layout& l) {
     int64_t taps = 1;
     for (const GridAxis& axis : l.axes) {
-      const auto in_first = [&](const Tap& tap) { return tap.phase == axis.taps[0].phase; };
+      const auto in_first = [&](const GridTap& tap) { return tap.phase == axis.taps[0].phase; };
       taps *= std::ranges::count_if(axis.taps, in_first);
     }
     return taps;

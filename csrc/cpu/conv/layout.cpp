@@ -29,11 +29,11 @@ void GridAxis::cut(int64_t length, bool separate) {
   // Offsets ascend or descend along the window. Those that may share a copy are a period apart.
   const int64_t count = taps.size();
   const bool descends = taps[0].offset > taps.back().offset;
-  const auto nth = [&](int64_t i) -> Tap& { return taps[descends ? count - 1 - i : i]; };
+  const auto nth = [&](int64_t i) -> GridTap& { return taps[descends ? count - 1 - i : i]; };
   int64_t period = 1;
   while (period < count && (nth(period).offset - nth(0).offset) % step != 0) ++period;
   for (int64_t i = 0; i < count; ++i) {
-    Tap& tap = nth(i);
+    GridTap& tap = nth(i);
     const int64_t gap = i < period ? -1 : (tap.offset - nth(i - period).offset) / step;
     if (gap >= 0 && gap <= (separate ? 0 : block)) {
       tap.copy = nth(i - period).copy, tap.shift = nth(i - period).shift + gap;
@@ -54,7 +54,8 @@ Layout::Layout(int64_t batch, const SpatialAxis* spatial, bool transposed) : tap
                          : GridAxis{s.wide, s.narrow, s.narrow, s.stride, 1};
     for (int64_t t = 0; t < s.taps; ++t) {
       const int64_t reach = t * s.dilation - s.padding, phase = modulo(reach, s.stride);
-      axes[a].taps.push_back(transposed ? Tap{(phase - reach) / s.stride, phase} : Tap{reach, 0});
+      axes[a].taps.push_back(transposed ? GridTap{(phase - reach) / s.stride, phase}
+                                        : GridTap{reach, 0});
     }
     taps *= s.taps;
   }
@@ -111,7 +112,7 @@ void Layout::place_taps() {
     bool used = true;
     for (const GridAxis& axis : axes) {
       later /= axis.taps.size();
-      const Tap& tap = axis.taps[index / later % axis.taps.size()];
+      const GridTap& tap = axis.taps[index / later % axis.taps.size()];
       used &= tap.phase < axis.phases;
       phase = phase * axis.phases + tap.phase, copy = copy * axis.copies.size() + tap.copy;
       shift += tap.shift * axis.pitch;

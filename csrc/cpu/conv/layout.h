@@ -19,14 +19,14 @@ namespace cplx {
 constexpr int kAxes = kSpatialAxes + 1;
 
 // Position q of the grid reads source pixel q step + offset, and adds to target q phases + phase.
-struct Tap {
+struct GridTap {
   int64_t offset, phase;
   int64_t copy = 0, shift = 0;
 };
 
 struct GridAxis {
   int64_t source, grid, target, step = 1, phases = 1;
-  std::vector<Tap> taps;
+  std::vector<GridTap> taps;
 
   int64_t block = 1, halo = 0, pitch = 1;
   std::vector<int64_t> copies;  // the offset of each one's first pixel
