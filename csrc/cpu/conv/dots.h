@@ -39,7 +39,7 @@ __attribute__((noinline)) void real_dots(const Real* rows, int64_t pitch, const 
       }
     }
     Real totals[round_up(kCount, kLanes)];
-#pragma GCC unroll 6
+#pragma GCC unroll 12
     for (int first = 0; first < kCount; first += kLanes) {
       Vec square[kLanes];
 #pragma GCC unroll 16
