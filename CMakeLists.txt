@@ -31,9 +31,10 @@ set_target_properties(cplx_cpu PROPERTIES SUFFIX ".so")
 
 # Adds the set of csrc/cpu/simd/<name>.h. It is used on x86 processors that have all features in
 # NEEDS, or always if there are none. The features in MAY_USE are behind checks of their own.
+# OPTIONS are further ones for the compiler.
 set(set_count 0)
 function(add_instruction_set name)
-  cmake_parse_arguments(PARSE_ARGV 1 set "" "" "NEEDS;MAY_USE")
+  cmake_parse_arguments(PARSE_ARGV 1 set "" "" "NEEDS;MAY_USE;OPTIONS")
   set(supported true)
   foreach(feature IN LISTS set_NEEDS)
     string(APPEND supported " && __builtin_cpu_supports(\"${feature}\")")
@@ -47,7 +48,7 @@ function(add_instruction_set name)
     add_library(${unit} OBJECT ${kernels})
     target_compile_definitions(${unit} PRIVATE CPLX_UNIT=${unit}
       CPLX_REAL=${real} CPLX_REAL_BYTES=${bytes} CPLX_SET=${set_count} CPLX_SET_HEADER="${name}.h")
-    target_compile_options(${unit} PRIVATE ${flags})
+    target_compile_options(${unit} PRIVATE ${flags} ${set_OPTIONS})
     target_link_libraries(cplx_cpu PRIVATE ${unit})
   endforeach()
   math(EXPR set_count "${set_count} + 1")
@@ -60,5 +61,8 @@ add_instruction_set(generic)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_instruction_set(avx2 NEEDS avx2 fma)
   add_instruction_set(avx512 NEEDS fma avx512f avx512dq avx512bw avx512vl MAY_USE avx512bf16)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # GCC's early scheduling moves a step's loads to its front, and so spills the tile of sums.
+  add_instruction_set(neon OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()
 target_compile_definitions(cplx_cpu PRIVATE CPLX_SET_COUNT=${set_count} "CPLX_SETS=${sets}")

@@ -52,8 +52,8 @@ def backend_for(tensor: Tensor) -> str:
     """Name the back end that computes products of this tensor.
 
     Returns:
-        "triton", "cpu-avx512", "cpu-avx2" or "cpu-generic"; or "reference" where the product is
-        torch's own, as it is for complex128 on a GPU.
+        "triton", "cpu-avx512", "cpu-avx2", "cpu-neon" or "cpu-generic"; or "reference" where the
+        product is torch's own, as it is for complex128 on a GPU.
     """
     check_tensors(tensor=tensor)
     if binding is None or tensor.dtype not in COMPLEX_OF:
