@@ -55,3 +55,8 @@ other-triton: $(VENV)/.tools
 # Uses the Python that is there, with its torch and Triton, and needs no network.
 gpu:
 	PYTHON=$(PYTHON) scripts/gpu.sh $(OUT)
+
+# The kernels' values on 64-bit Arm, cross-compiled and emulated.
+.PHONY: arm
+arm:
+	tests/arm/run.sh
