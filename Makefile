@@ -1,10 +1,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 OUT ?= results
+# The versions of torch that a release is checked with, oldest first, and where their environments stay.
+TORCH ?= 2.11.0 2.13.0 2.14.1
+MATRIX ?= $(or $(TMPDIR),/tmp)/torch-matrix
 BIN := $(VENV)/bin
 CXX_SOURCES := $(shell find csrc bench tests -name '*.h' -o -name '*.cpp')
 
 .PHONY: demo quick test lint sanitize bench gpu other-triton
+.PHONY: docs oldest-torch release-check
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -29,9 +33,31 @@ test: $(VENV)/.tools
 # The layers' values on AVX2 and the reference path, and the files of earlier releases.
 QUICK := tests/test_linear.py tests/test_batched.py tests/test_activations.py tests/test_misuse.py \
 	tests/conv/test_values.py tests/norms/test_values.py tests/nn tests/released
+QUICK_OPTIONS := --quiet --numprocesses auto --maxprocesses 4 -k "not triton and not generic and not avx512"
 quick: $(VENV)/.tools
-	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 $(QUICK) \
-		-k "not triton and not generic and not avx512"
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(QUICK_OPTIONS) $(QUICK)
+
+OLDEST := $(MATRIX)/torch-$(firstword $(TORCH))
+$(OLDEST)/.tools: pyproject.toml tests/requirements.txt tests/peers.txt
+	$(PYTHON) -m venv $(OLDEST)
+	$(OLDEST)/bin/python -c "import sys, tomllib; \
+		print(*tomllib.load(sys.stdin.buffer)['project']['dependencies'], sep='\n')" \
+		< pyproject.toml > $(OLDEST)/requirements.txt
+	$(OLDEST)/bin/pip install --quiet torch==$(firstword $(TORCH)) \
+		--requirement $(OLDEST)/requirements.txt --requirement tests/requirements.txt
+	$(OLDEST)/bin/pip install --quiet --no-deps --requirement tests/peers.txt
+	touch $@
+
+# The quick tests on the oldest torch, and those of the code that relies on torch's private functions.
+oldest-torch: $(VENV)/.installed $(OLDEST)/.tools
+	CI=true OMP_NUM_THREADS=1 PYTHONPATH=$(CURDIR):$(CURDIR)/python $(OLDEST)/bin/pytest $(QUICK_OPTIONS) $(QUICK) \
+		tests/pytorch/test_transforms.py tests/pytorch/test_derivatives.py tests/acceleration/test_api.py
+
+release-check:
+	PYTHON=$(PYTHON) tests/install/release_check.sh $(MATRIX) $(TORCH)
+
+docs: $(VENV)/.tools
+	$(BIN)/mkdocs build --strict
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .

@@ -32,7 +32,7 @@ from cplx_kernels.pooling import (
     max_pool3d,
 )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "accelerate",
