@@ -51,9 +51,16 @@ _BUILD = _binding.digest() if binding else ""
 def backend_for(tensor: Tensor) -> str:
     """Name the back end that computes products of this tensor.
 
+    Args:
+        tensor: of any shape. Only its device and dtype matter.
+
     Returns:
         "triton", "cpu-avx512", "cpu-avx2", "cpu-neon" or "cpu-generic"; or "reference" where the
         product is torch's own, as it is for complex128 on a GPU.
+
+    Examples:
+        >>> ck.backend_for(torch.empty(0, dtype=torch.complex64, device="meta"))
+        'reference'
     """
     check_tensors(tensor=tensor)
     if binding is None or tensor.dtype not in COMPLEX_OF:

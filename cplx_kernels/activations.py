@@ -52,7 +52,7 @@ class Activation(Module):
     counts as lying on the real axis. A subclass with a `forward` of its own can be given to a layer
     as well, and then runs after the layer's kernel instead of inside it.
 
-    Example:
+    Examples:
         >>> class Square(ck.nn.Activation):
         ...     def forward(self, z):
         ...         return z * z

@@ -53,7 +53,7 @@ def scaled_dot_product_attention(
     Returns:
         (..., L, Ev), complex.
 
-    Example:
+    Examples:
         >>> q = torch.randn(2, 4, 10, 8, dtype=torch.complex64)
         >>> ck.scaled_dot_product_attention(q, q, q, is_causal=True).shape
         torch.Size([2, 4, 10, 8])

@@ -9,10 +9,20 @@ ModuleT = TypeVar("ModuleT", bound=torch.nn.Module)
 
 
 def cast(module: ModuleT, dtype: torch.dtype) -> ModuleT:
-    """Casts parameters, gradients and buffers in place, and returns the module.
+    """Change a model's precision in place, and return the model.
 
-    Complex tensors become `dtype`, which is complex64 or complex128. Floating-point tensors stay
-    real, and become float32 or float64 to match. Integer and boolean ones are left alone.
+    Complex parameters, gradients and buffers become `dtype`. Floating-point ones stay real, and
+    become float32 or float64 to match. Integer and boolean ones are left alone. Make the optimizer
+    afterwards.
+
+    Args:
+        module: any `torch.nn.Module`.
+        dtype: `torch.complex64` or `torch.complex128`.
+
+    Examples:
+        >>> layer = ck.cast(ck.nn.Linear(4, 2, activation="modrelu"), torch.complex128)
+        >>> layer.weight.dtype, layer.activation.bias.dtype
+        (torch.complex128, torch.float64)
     """
     if dtype not in (torch.complex64, torch.complex128):
         raise TypeError(f"dtype must be torch.complex64 or torch.complex128, got {dtype!r}")

@@ -28,15 +28,16 @@ def linear(
         x: (..., in). Either this or the weight may be real, at half the arithmetic.
         weight: (out, in).
         bias: (out,), or None.
-        activation: None, a name such as "relu", or an activation module of `ck.nn`. Any other
-            module runs after the kernel, except `torch.nn.Tanh`, which is fused as well.
-        precision: "highest", "high" or "medium". None follows torch: "high" on CUDA where torch's
-            settings allow TF32, else "highest".
+        activation: None, an activation module of `ck.nn`, or a name such as "relu", which stands
+            for the module with its defaults. "modrelu" and "prelu" have parameters, so pass those
+            as modules. `torch.nn.Tanh` is fused too. Any other module runs after the kernel.
+        precision: "highest" is as accurate as float32, "high" allows TF32 and "medium" bfloat16.
+            None means "high" on CUDA where torch's settings allow TF32, and otherwise "highest".
 
     Returns:
         (..., out): complex, or real where the activation is real-valued.
 
-    Example:
+    Examples:
         >>> x, weight = torch.tensor([1 + 2j, 3 - 1j]), torch.tensor([[2 - 1j, 1j]])
         >>> ck.linear(x, weight, torch.tensor([-8 + 0j]), "relu")
         tensor([0.+6.j])
@@ -63,7 +64,7 @@ def matmul(
     Returns:
         (..., M, N), without the axis that a vector operand lacks.
 
-    Example:
+    Examples:
         >>> a = torch.tensor([[3 + 4j, 1j]])
         >>> ck.matmul(a, a.mH, activation="real")
         tensor([[26.]])
@@ -90,7 +91,7 @@ def grouped_linear(
     Returns:
         (..., groups, out).
 
-    Example:
+    Examples:
         >>> x, weight = torch.tensor([[1.0], [2.0]]), torch.tensor([[[1j]], [[3 + 0j]]])
         >>> ck.grouped_linear(x, weight)
         tensor([[0.+1.j],
@@ -106,14 +107,14 @@ def modewise_linear(x: Tensor, weight: Tensor, *, precision: str | None = None) 
     """Mix channels with a separate weight for every mode: "bi...,io...->bo...".
 
     Args:
-        x: (batch, in, modes...), with up to four mode axes read where they lie, sliced or not.
-        weight: (in, out, modes...), likewise.
+        x: (batch, in, modes...). Up to four mode axes are read without a copy, even if sliced.
+        weight: (in, out, modes...), which may be sliced too. Either operand may be real.
         precision: as for `linear`.
 
     Returns:
         (batch, out, modes...).
 
-    Example:
+    Examples:
         >>> ck.modewise_linear(torch.tensor([[[1.0, 2.0]]]), torch.tensor([[[1j, 3 + 0j]]]))
         tensor([[[0.+1.j, 6.+0.j]]])
     """

@@ -127,13 +127,25 @@ def _fused_step(group: dict[str, Any], rows: list[tuple[Tensor, ...]]) -> None:
 
 
 class Adam(torch.optim.Adam):
-    """`torch.optim.Adam`, fused by default, complex parameters included.
+    """`torch.optim.Adam` with a fused step that accepts complex parameters.
 
-    `fused=False`, any value of `foreach`, or `differentiable=True` selects torch's own step. So
-    does a parameter that the fused kernel cannot take, such as a strided slice or one that is
-    listed twice, even with `fused=True`. Arguments, results and `state_dict` are torch's.
+    Torch's own fused step rejects them. The results and the `state_dict` are torch's: the real and
+    the imaginary part each move by -lr m / (sqrt(v) + eps), where m and v are the bias-corrected
+    running means of that part's gradient and of its square.
 
-    Example:
+    You get torch's own step with `fused=False`, `foreach`, `differentiable=True` or tensor betas.
+    You also get it, even with `fused=True`, if a parameter is a strided slice, is listed twice, or
+    is on neither the CPU nor CUDA.
+
+    The optimizer keeps views of its parameters and state between steps. If you move them to another
+    device, their old memory is freed only at the next step, or with the optimizer.
+
+    Args:
+        params, lr, betas, eps, weight_decay, amsgrad, maximize, capturable: as in torch.
+        decoupled_weight_decay: True gives the step of `AdamW`.
+        fused, foreach, differentiable: leave them out to get the fused step.
+
+    Examples:
         >>> layer = ck.nn.Linear(4, 2)
         >>> optimizer = ck.optim.Adam(layer.parameters(), lr=1e-3)
         >>> layer(torch.randn(3, 4)).abs().mean().backward()
@@ -211,8 +223,18 @@ class Adam(torch.optim.Adam):
 
 
 class AdamW(Adam, torch.optim.AdamW):
-    """`torch.optim.AdamW`, fused by default, complex parameters included. See `Adam`.
+    """`torch.optim.AdamW` with a fused step that accepts complex parameters.
 
-    Example:
-        >>> optimizer = ck.optim.AdamW(ck.nn.Linear(4, 2).parameters(), weight_decay=0.1)
+    It multiplies each parameter by 1 - lr weight_decay, and then takes the step of `ck.optim.Adam`.
+    All that is said there holds here too.
+
+    Args:
+        params, lr, betas, eps, weight_decay, amsgrad, maximize, capturable: as in torch.
+        fused, foreach, differentiable: leave them out to get the fused step.
+
+    Examples:
+        >>> layer = ck.nn.Linear(4, 2)
+        >>> optimizer = ck.optim.AdamW(layer.parameters(), weight_decay=0.1)
+        >>> layer(torch.randn(3, 4)).abs().mean().backward()
+        >>> optimizer.step()
     """

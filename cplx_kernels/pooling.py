@@ -50,8 +50,15 @@ def _named(name: str, axes: int, function: Callable[..., Any]) -> Callable[..., 
     """Make one of a family of 1-d, 2-d and 3-d functions look as if it had been written out."""
     function.__name__ = function.__qualname__ = f"{name}{axes}d"
     shape, halved = (", ".join([size] * axes) for size in "42")
-    doc = function.__doc__ or ""
-    function.__doc__ = doc.format(name=function.__name__, shape=shape, halved=halved, axes=axes)
+    options = "kernel_size, stride, padding, ceil_mode, count_include_pad"
+    options += ", divisor_override" * (axes > 1)
+    function.__doc__ = (function.__doc__ or "").format(
+        name=function.__name__,
+        sizes=("L", "H, W", "D, H, W")[axes - 1],
+        options="output_size alone" if name.startswith("adaptive") else options,
+        shape=shape,
+        halved=halved,
+    )
     return traced_whole(function)
 
 
@@ -67,10 +74,19 @@ def _max_pool_of(axes: int) -> Callable[..., Any]:
     ) -> Any:
         """Take the element of largest modulus in each window, with its phase.
 
-        The input is (N, C) or (C,) followed by {axes} more axes. The arguments, the indices and the
-        rules for ties and NaN are those of `torch.nn.functional.{name}` on the moduli.
+        The indices and the rules for ties and NaN are those of `torch.nn.functional.{name}` on the
+        moduli.
 
-        Example:
+        Args:
+            input: ([N,] C, {sizes}). A real one is pooled by its absolute value, and stays real.
+            kernel_size, stride, padding, dilation: the window, as in torch.
+            ceil_mode: round the output's size up instead of down.
+            return_indices: also return where each element was found.
+
+        Returns:
+            ([N,] C, ...), with the sizes that torch gives, or that and the indices.
+
+        Examples:
             >>> ck.{name}(torch.randn(1, 3, {shape}, dtype=torch.complex64), 2).shape
             torch.Size([1, 3, {halved}])
         """
@@ -87,11 +103,17 @@ def _mean_pool_of(name: str, axes: int) -> Callable[..., Tensor]:
     whole = [1], [(1,) * axes], [[1] * axes]
 
     def pool(input: Tensor, *arguments: Any, **options: Any) -> Tensor:
-        """Take the mean of each window: `torch.nn.functional.{name}` of each part.
+        """Take the mean of each window: f(Re x) + i f(Im x), with f the real pool of this name.
 
-        The input is (N, C) or (C,) followed by {axes} more axes. The arguments are torch's.
+        Args:
+            input: ([N,] C, {sizes}).
+            *arguments, **options: those of `torch.nn.functional.{name}`, which are
+                {options}.
 
-        Example:
+        Returns:
+            ([N,] C, ...), with the sizes that torch gives.
+
+        Examples:
             >>> ck.{name}(torch.randn(1, 3, {shape}, dtype=torch.complex64), 2).shape
             torch.Size([1, 3, {halved}])
         """
@@ -121,11 +143,19 @@ def interpolate(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
 ) -> Tensor:
-    """Resample (N, C, ...) with `torch.nn.functional.interpolate`, on each part.
+    """Resample as f(Re x) + i f(Im x), where f is `torch.nn.functional.interpolate`.
 
     Every mode is linear, so turning the input's phase turns the output's by the same angle.
 
-    Example:
+    Args:
+        input: (N, C, ...), with one to three axes after C.
+        size, scale_factor: the output's size, or its ratio to the input's. Give one of them.
+        mode, align_corners, recompute_scale_factor, antialias: as in torch.
+
+    Returns:
+        (N, C, *size).
+
+    Examples:
         >>> ck.interpolate(torch.tensor([[[1j, 2]]]), scale_factor=2)
         tensor([[[0.+1.j, 0.+1.j, 2.+0.j, 2.+0.j]]])
     """

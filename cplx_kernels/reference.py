@@ -1,4 +1,4 @@
-"""Plain-torch definitions: the oracle of the tests, and the path of devices with no kernel."""
+"""The products in plain torch. Devices with no kernel use them, and tests compare with them."""
 
 import torch
 import torch.nn.functional as F
@@ -22,7 +22,21 @@ def linear(
     bias: Tensor | None = None,
     activation: ActivationLike = None,
 ) -> Tensor:
-    """Torch's own complex product, then the activation."""
+    """Compute activation(x @ weight.T + bias) with torch's own complex product.
+
+    Args:
+        x: (..., in). Either this or the weight may be real.
+        weight: (out, in).
+        bias: (out,), or None.
+        activation: as for `ck.linear`.
+
+    Returns:
+        (..., out).
+
+    Examples:
+        >>> ck.reference.linear(torch.tensor([1 + 2j]), torch.tensor([[1j]]), activation="relu")
+        tensor([0.+1.j])
+    """
     dtype = check_linear(x, weight, bias)
     bias = None if bias is None else dense(bias).to(dtype)
     if is_sparse(x) or is_sparse(weight):
@@ -52,7 +66,21 @@ def naive_linear(
     bias: Tensor | None = None,
     activation: ActivationLike = None,
 ) -> Tensor:
-    """Four real products, then the activation."""
+    """Compute activation(x @ weight.T + bias) from four real products, as a baseline.
+
+    Args:
+        x: (..., in). Either this or the weight may be real.
+        weight: (out, in).
+        bias: (out,), or None.
+        activation: as for `ck.linear`.
+
+    Returns:
+        (..., out).
+
+    Examples:
+        >>> ck.reference.naive_linear(torch.tensor([1 + 2j]), torch.tensor([[1j]]))
+        tensor([-2.+1.j])
+    """
     dtype = check_linear(x, weight, bias)
     parts = _four_products(x, weight, None if bias is None else bias.to(dtype))
     return apply_plainly(torch.complex(*parts), activation)
@@ -61,7 +89,22 @@ def naive_linear(
 def matmul(
     a: Tensor, b: Tensor, bias: Tensor | None = None, activation: ActivationLike = None
 ) -> Tensor:
-    """`torch.matmul`, the bias, then the activation."""
+    """Compute activation(a @ b + bias) with `torch.matmul`.
+
+    Args:
+        a: (..., M, K), or (K,). Either this or b may be real.
+        b: (..., K, N), or (K,).
+        bias: (N,), (..., 1, N), or None.
+        activation: as for `ck.linear`.
+
+    Returns:
+        (..., M, N), without the axis that a vector operand lacks.
+
+    Examples:
+        >>> a = torch.tensor([[3 + 4j, 1j]])
+        >>> ck.reference.matmul(a, a.mH, activation="real")
+        tensor([[26.]])
+    """
     dtype = check_matmul(a, b, bias)
     z = product(
         a if a.dim() > 1 else dense(a)[None], b if b.dim() > 1 else dense(b)[:, None], dtype
@@ -84,6 +127,18 @@ def _grouped_linear(
 
 
 def modewise_linear(x: Tensor, weight: Tensor) -> Tensor:
-    """`torch.einsum("bi...,io...->bo...")`, without broadcasting."""
+    """Compute `torch.einsum("bi...,io...->bo...", x, weight)`, without broadcasting.
+
+    Args:
+        x: (batch, in, modes...). Either this or the weight may be real.
+        weight: (in, out, modes...).
+
+    Returns:
+        (batch, out, modes...).
+
+    Examples:
+        >>> ck.reference.modewise_linear(torch.ones(1, 1, 2), torch.tensor([[[1j, 3 + 0j]]]))
+        tensor([[[0.+1.j, 3.+0.j]]])
+    """
     dtype = check_modewise_linear(x, weight)
     return torch.einsum("bi...,io...->bo...", dense(x).to(dtype), dense(weight).to(dtype))

@@ -64,13 +64,18 @@ def _entry(finding: Finding, names: dict[Module, str]) -> Entry:
 
 
 def acceleration_report(model: Module) -> Report:
-    """What `accelerate` does or would do to each complex module, and why it leaves any alone.
+    """Say what `accelerate` does to each complex module, and why it leaves any alone.
 
-    Changes nothing. The result prints as a line a module, and is a tuple of entries with the fields
-    `name`, `type`, `accelerated`, `fused_with` (the activation's name in the model, or None),
-    `reason` and `advice`.
+    Args:
+        model: accelerated or not. It is not changed.
 
-    Example:
+    Returns:
+        A tuple of entries, which prints as one line for each module. An entry has the module's
+        `name` and `type`, whether it is `accelerated`, and in `fused_with` the name of the
+        activation that runs in its kernel, or None. `reason` says why it is left alone or not
+        fused, and `advice` what to use instead.
+
+    Examples:
         >>> layer = torch.nn.Linear(4, 2, dtype=torch.complex64)
         >>> ck.acceleration_report(torch.nn.Sequential(layer, torch.nn.Tanh()))
         0 (Linear): accelerated, fused with 1
@@ -81,7 +86,7 @@ def acceleration_report(model: Module) -> Report:
 
 
 def accelerate(model: _Model, *, precision: str | None = None) -> _Model:
-    """Computes a model's complex layers on our kernels from now on, and returns the model.
+    """Compute a model's complex layers on our kernels from now on, and return the model.
 
     Only the computation changes. Every module, Parameter and buffer stays the same object under the
     same name, and a submodule that is called alone returns what it did. Each module is first
@@ -93,7 +98,7 @@ def accelerate(model: _Model, *, precision: str | None = None) -> _Model:
             complexPyTorch, torchcomplex, asteroid, neuraloperator or WIRE.
         precision: of the products and convolutions; see `ck.linear`.
 
-    Example:
+    Examples:
         >>> model = torch.nn.Sequential(torch.nn.Linear(4, 2, dtype=torch.cfloat), torch.nn.Tanh())
         >>> x = torch.randn(3, 4, dtype=torch.cfloat)
         >>> before = model(x)
@@ -110,9 +115,12 @@ def accelerate(model: _Model, *, precision: str | None = None) -> _Model:
 
 
 def restore(model: _Model) -> _Model:
-    """Undoes `accelerate`, in place, and returns the model.
+    """Undo `accelerate`, and return the model.
 
-    Example:
+    Args:
+        model: it is changed in place. Modules that were never accelerated stay as they are.
+
+    Examples:
         >>> model = ck.accelerate(torch.nn.Linear(4, 2, dtype=torch.complex64))
         >>> type(ck.restore(model)) is torch.nn.Linear
         True

@@ -73,7 +73,7 @@ def register_adapter(
     *,
     probe: Callable[[Any], Tensor | tuple[Any, ...]],
 ) -> None:
-    """Teaches `ck.accelerate` a faster way to compute the modules of a class.
+    """Teach `ck.accelerate` a faster way to compute the modules of a class.
 
     It replaces any earlier adapter of that class, for later calls of `accelerate`. Like the
     built-in ones, it is compared with each module's own `forward` before it is applied, and it
@@ -86,7 +86,7 @@ def register_adapter(
             returns the same tensor, or `NotImplemented` to leave this call to the original.
         probe: given a module, returns a small input on the CPU, or a tuple of arguments.
 
-    Example:
+    Examples:
         >>> class Mixer(torch.nn.Module):
         ...     def __init__(self):
         ...         super().__init__()

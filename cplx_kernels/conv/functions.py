@@ -23,7 +23,7 @@ def conv2d(
     Nothing is conjugated. The result has channels last if x or the weight has, as in torch.
 
     Args:
-        x: (batch, in, H, W), or (in, H, W). Either this or the weight may be real, at half the
+        x: ([batch,] in, H, W). Either this or the weight may be real. A real x halves the
             arithmetic.
         weight: (out, in / groups, kH, kW).
         bias: (out,), or None.
@@ -33,9 +33,11 @@ def conv2d(
         precision: as for `ck.linear`. None follows torch, which on CUDA allows TF32 by default.
 
     Returns:
-        (batch, out, H', W'), with H' = (H + 2 padding - dilation (kH - 1) - 1) // stride + 1.
+        ([batch,] out, H', W'), where
+        H' = (H + 2 padding - dilation (kH - 1) - 1) // stride + 1,
+        and likewise for the other axis.
 
-    Example:
+    Examples:
         >>> x, weight = torch.ones(1, 1, 2, 3), torch.full((1, 1, 2, 2), 1 - 1j)
         >>> ck.conv2d(x, weight, activation="relu")
         tensor([[[[4.+0.j, 4.+0.j]]]])
@@ -56,10 +58,24 @@ def conv1d(
     activation: ActivationLike = None,
     precision: str | None = None,
 ) -> Tensor:
-    """As `ck.conv2d`, for x of ([batch,] in, L) and a weight of
-    (out, in / groups, kL).
+    """Compute activation(x * weight + bias) in one kernel, where * is torch's cross-correlation.
 
-    Example:
+    Nothing is conjugated.
+
+    Args:
+        x: ([batch,] in, L). Either this or the weight may be real. A real x halves the arithmetic.
+        weight: (out, in / groups, kL).
+        bias: (out,), or None.
+        stride, padding, dilation, groups: as for `torch.nn.functional.conv1d`. The padding may be
+            "same" or "valid".
+        activation: as for `ck.linear`. Its features are the output channels.
+        precision: as for `ck.linear`. None follows torch, which on CUDA allows TF32 by default.
+
+    Returns:
+        ([batch,] out, L'), where
+        L' = (L + 2 padding - dilation (kL - 1) - 1) // stride + 1.
+
+    Examples:
         >>> x, weight = torch.randn(2, 4, 8), torch.randn(6, 4, 3, dtype=torch.complex64)
         >>> ck.conv1d(x, weight, activation="relu").shape
         torch.Size([2, 6, 6])
@@ -80,10 +96,26 @@ def conv3d(
     activation: ActivationLike = None,
     precision: str | None = None,
 ) -> Tensor:
-    """As `ck.conv2d`, for x of ([batch,] in, D, H, W) and a weight of
-    (out, in / groups, kD, kH, kW).
+    """Compute activation(x * weight + bias) in one kernel, where * is torch's cross-correlation.
 
-    Example:
+    Nothing is conjugated. The result has channels last if x or the weight has, as in torch.
+
+    Args:
+        x: ([batch,] in, D, H, W). Either this or the weight may be real. A real x halves the
+            arithmetic.
+        weight: (out, in / groups, kD, kH, kW).
+        bias: (out,), or None.
+        stride, padding, dilation, groups: as for `torch.nn.functional.conv3d`. The padding may be
+            "same" or "valid".
+        activation: as for `ck.linear`. Its features are the output channels.
+        precision: as for `ck.linear`. None follows torch, which on CUDA allows TF32 by default.
+
+    Returns:
+        ([batch,] out, D', H', W'), where
+        D' = (D + 2 padding - dilation (kD - 1) - 1) // stride + 1,
+        and likewise for the other axes.
+
+    Examples:
         >>> x, weight = torch.randn(2, 4, 8, 8, 8), torch.randn(6, 4, 3, 3, 3, dtype=torch.cfloat)
         >>> ck.conv3d(x, weight, activation="relu").shape
         torch.Size([2, 6, 6, 6, 6])
@@ -105,10 +137,12 @@ def conv_transpose2d(
     activation: ActivationLike = None,
     precision: str | None = None,
 ) -> Tensor:
-    """The transpose of `conv2d`, with bias and activation, in one kernel. Nothing is conjugated.
+    """Compute activation(T x + bias) in one kernel, where T is the transpose of `conv2d`.
+
+    Each input pixel adds a scaled copy of the weight to the output. Nothing is conjugated.
 
     Args:
-        x: (batch, in, H, W), or (in, H, W). Either this or the weight may be real.
+        x: ([batch,] in, H, W). Either this or the weight may be real.
         weight: (in, out / groups, kH, kW).
         bias: (out,), or None.
         stride, padding, output_padding, groups, dilation: as for
@@ -116,10 +150,11 @@ def conv_transpose2d(
         activation, precision: as for `ck.conv2d`.
 
     Returns:
-        (batch, out, H', W'), with
-        H' = (H - 1) stride - 2 padding + dilation (kH - 1) + output_padding + 1.
+        ([batch,] out, H', W'), where
+        H' = (H - 1) stride - 2 padding + dilation (kH - 1) + output_padding + 1,
+        and likewise for the other axis.
 
-    Example:
+    Examples:
         >>> x, weight = torch.tensor([[[[1.0, 2.0]]]]), torch.full((1, 1, 1, 2), 1j)
         >>> ck.conv_transpose2d(x, weight, stride=2)
         tensor([[[[0.+1.j, 0.+1.j, 0.+2.j, 0.+2.j]]]])
@@ -141,10 +176,23 @@ def conv_transpose1d(
     activation: ActivationLike = None,
     precision: str | None = None,
 ) -> Tensor:
-    """As `ck.conv_transpose2d`, for x of ([batch,] in, L) and a weight of
-    (in, out / groups, kL).
+    """Compute activation(T x + bias) in one kernel, where T is the transpose of `conv1d`.
 
-    Example:
+    Each input pixel adds a scaled copy of the weight to the output. Nothing is conjugated.
+
+    Args:
+        x: ([batch,] in, L). Either this or the weight may be real.
+        weight: (in, out / groups, kL).
+        bias: (out,), or None.
+        stride, padding, output_padding, groups, dilation: as for
+            `torch.nn.functional.conv_transpose1d`.
+        activation, precision: as for `ck.conv1d`.
+
+    Returns:
+        ([batch,] out, L'), where
+        L' = (L - 1) stride - 2 padding + dilation (kL - 1) + output_padding + 1.
+
+    Examples:
         >>> x, weight = torch.randn(2, 4, 8), torch.randn(4, 6, 3, dtype=torch.complex64)
         >>> ck.conv_transpose1d(x, weight, activation="relu").shape
         torch.Size([2, 6, 10])
@@ -166,10 +214,24 @@ def conv_transpose3d(
     activation: ActivationLike = None,
     precision: str | None = None,
 ) -> Tensor:
-    """As `ck.conv_transpose2d`, for x of ([batch,] in, D, H, W) and a weight of
-    (in, out / groups, kD, kH, kW).
+    """Compute activation(T x + bias) in one kernel, where T is the transpose of `conv3d`.
 
-    Example:
+    Each input pixel adds a scaled copy of the weight to the output. Nothing is conjugated.
+
+    Args:
+        x: ([batch,] in, D, H, W). Either this or the weight may be real.
+        weight: (in, out / groups, kD, kH, kW).
+        bias: (out,), or None.
+        stride, padding, output_padding, groups, dilation: as for
+            `torch.nn.functional.conv_transpose3d`.
+        activation, precision: as for `ck.conv3d`.
+
+    Returns:
+        ([batch,] out, D', H', W'), where
+        D' = (D - 1) stride - 2 padding + dilation (kD - 1) + output_padding + 1,
+        and likewise for the other axes.
+
+    Examples:
         >>> x, weight = torch.randn(2, 4, 8, 8, 8), torch.randn(4, 6, 3, 3, 3, dtype=torch.cfloat)
         >>> ck.conv_transpose3d(x, weight, activation="relu").shape
         torch.Size([2, 6, 10, 10, 10])

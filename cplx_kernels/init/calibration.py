@@ -24,16 +24,22 @@ class _Unfit(ValueError):
 
 @torch.no_grad()
 def calibrate_(model: _Model, batch: Tensor) -> _Model:
-    """Rescale each layer's weight and set its bias, so that `batch` meets every activation where
-    it has a slope and no pole. Returns the model.
+    """Fit each layer's scale and bias to a batch of data, and return the model.
+
+    Each weight is rescaled and each bias is set, so that the batch meets every activation where it
+    has a slope and no pole. The weights keep their directions: semi-unitary ones, from `trabelsi_`,
+    suit deep stacks best.
 
     It reaches every linear layer and convolution, ours or torch's, that `model(batch)` calls, in
     the order of their first calls, with dropout off. A layer's activation is the fused one, or the
-    one that its output goes into, reshaped or not. A layer whose weight is frozen is left alone,
-    and so is a frozen bias. The weights keep their directions: semi-unitary ones, from `trabelsi_`,
-    suit deep stacks best. After an error the model is as it was.
+    module or function that its output goes into, reshaped or not. A layer whose weight is frozen is
+    left alone, and so is a frozen bias. After an error the model is as it was.
 
-    Example:
+    Args:
+        model: it is changed in place.
+        batch: typical inputs, of the shape that the model takes.
+
+    Examples:
         >>> model = torch.nn.Sequential(ck.nn.Linear(8, 4), torch.nn.Tanh())
         >>> x = 100 * torch.randn(64, 8)
         >>> z = ck.init.calibrate_(model, x)[0](x)

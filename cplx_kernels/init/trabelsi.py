@@ -36,18 +36,19 @@ def trabelsi_(
     """Fill `weight` as in Trabelsi et al., "Deep Complex Networks", and return it.
 
     Args:
-        weight: a real one gets the real counterpart: normal or semi-orthogonal, with the same mean
-            square.
+        weight: shaped as `layout` says. A real one gets normal or semi-orthogonal values with the
+            same mean square.
         criterion: "glorot" makes E|w|^2 = 2 / (in + out), and "he" makes it 2 / in. For a
             convolution, in and out are a group's channels times the kernel's taps.
         unitary: draw a uniformly random semi-unitary matrix and scale it to that mean square,
             instead of a Rayleigh modulus and a uniform phase for each element.
+        generator: the source of random numbers. None means torch's default one.
         layout: "linear" is (groups..., out, in), "conv" (out, in / groups, kernel...),
             "conv_transpose" (in, out / groups, kernel...) and "modewise" (in, out, modes...).
             None means "linear", and warns of a weight with four or more axes.
         groups: those of a convolution.
 
-    Example:
+    Examples:
         >>> conv = torch.nn.Conv2d(32, 64, 3, dtype=torch.complex64)
         >>> weight = ck.init.trabelsi_(conv.weight, "he", unitary=True, layout="conv")
         >>> round(2 / weight.abs().square().mean().item())  # 32 channels of 9 taps

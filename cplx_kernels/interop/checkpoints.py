@@ -28,10 +28,21 @@ def _layers(state: Mapping[str, Any], layout: Layout) -> Iterator[tuple[str, dic
 
 
 def convert_state_dict(state: Mapping[str, Any], *, source: str) -> dict[str, Any]:
-    """A peer's `state_dict`, with each linear layer as a complex `weight` and `bias`.
+    """Rewrite another library's checkpoint so that it loads into `ck.nn.Linear` layers.
 
-    `source` is "complexPyTorch", "cplxmodule", "complextorch" or "torchcomplex": keys alone cannot
-    tell. Other entries are kept as they are, and named in a warning. `state` is not changed.
+    Args:
+        state: that library's `state_dict`. It is not changed.
+        source: "complexPyTorch", "cplxmodule", "complextorch" or "torchcomplex". The keys alone do
+            not tell which it is.
+
+    Returns:
+        A new `state_dict`, in which each linear layer has a complex `weight` of (out, in) and a
+        `bias` of (out,). Other entries are kept as they are, and named in a warning.
+
+    Examples:
+        >>> state = {"fc.weight.real": torch.ones(1, 1), "fc.weight.imag": torch.ones(1, 1)}
+        >>> dict(ck.convert_state_dict(state, source="cplxmodule"))
+        {'fc.weight': tensor([[1.+1.j]])}
     """
     layouts = [layout for layout in LAYOUTS if layout.source == source]
     if not layouts:

@@ -46,12 +46,19 @@ class Report(tuple[Entry, ...]):
 
 
 def conversion_report(model: Module, *, fuse: bool = True) -> Report:
-    """What `convert` would do to each linear layer, and why it would not do more.
+    """Say what `convert` would do to each linear layer, and why it would not do more.
 
-    Changes nothing. The result prints as a line a layer, and is a tuple of entries with the fields
-    `name`, `type`, `swapped`, `activation`, `new_parameters` and `reason`.
+    Args:
+        model: it is not changed.
+        fuse: as for `convert`.
 
-    Example:
+    Returns:
+        A tuple of entries, which prints as one line for each layer. An entry has the layer's `name`
+        and `type`, whether it is `swapped`, whether it gets `new_parameters`, and the name of the
+        `activation` that is fused into it, or None. `reason` says why it is not swapped, or else
+        why the next module is not fused. It is empty if there is nothing more to do.
+
+    Examples:
         >>> layer = torch.nn.Linear(4, 2, dtype=torch.complex64)
         >>> ck.conversion_report(torch.nn.Sequential(layer, torch.nn.Tanh()))
         0 (torch.nn.modules.linear.Linear): swapped, fused with tanh
@@ -127,13 +134,13 @@ def convert(
     precision: str | None = None,
     example_inputs: object = None,
 ) -> Module:
-    """Swaps a model's complex linear layers for `ck.nn.Linear`, in place, and returns the model.
+    """Swap a model's complex linear layers for `ck.nn.Linear`, in place, and return the model.
 
-    Takes the layers of torch, complexPyTorch, complextorch and torchcomplex. What cannot be swapped
-    safely is left alone, and `conversion_report` says why. If the model is itself one such layer,
-    the result is its replacement.
+    What cannot be swapped safely is left alone, and `conversion_report` says why. If the model is
+    itself a linear layer, the result is its replacement.
 
     Args:
+        model: built from the layers of torch, complexPyTorch, complextorch or torchcomplex.
         fuse: also move into each layer the activation that follows it in a `Sequential`, where
             that is known to be one of ours.
         precision: for the swapped layers; see `ck.linear`.
@@ -143,7 +150,7 @@ def convert(
     Raises:
         RuntimeError: if the outputs on `example_inputs` differ. The model is then as it was.
 
-    Example:
+    Examples:
         >>> model = torch.nn.Sequential(torch.nn.Linear(4, 2, dtype=torch.cfloat), torch.nn.Tanh())
         >>> x = torch.randn(3, 4, dtype=torch.cfloat)
         >>> ck.convert(model, example_inputs=(x,))[0].activation

@@ -23,14 +23,25 @@ def _additive(name: str, mask: Tensor, shapes: list[tuple[int, ...]], like: Tens
 
 
 class MultiheadAttention(torch.nn.Module):
-    """Attention with complex projections. A head's weights are softmax(Re(Q K^H) / sqrt(head_dim)).
+    """Attention with complex projections. A head computes softmax(Re(Q K^H) / sqrt(head_dim)) V.
 
-    It has the arguments, masks, shapes, `state_dict` and seeded initial values of
-    `torch.nn.MultiheadAttention`, and `dtype=None` means complex64. The attention weights are real.
-    A query whose keys are all masked gets weights of zero. As in torch, the fused kernel runs only
-    with `need_weights=False`. `precision` is that of the projections.
+    It has the masks, the `state_dict` and the seeded initial values of
+    `torch.nn.MultiheadAttention`, and is called in the same way. The attention weights are real,
+    and are zero for a query whose keys are all masked. As in torch, the fused kernel runs only with
+    `need_weights=False`.
 
-    Example:
+    Args:
+        embed_dim: E, the number of complex features. It must be a multiple of `num_heads`.
+        num_heads, dropout, bias, add_bias_kv, add_zero_attn, kdim, vdim: as in torch.
+        batch_first: put N before L and S in the inputs and the output.
+        device, dtype: of the parameters. `dtype=None` means complex64.
+        precision: of the projections; see `ck.linear`.
+
+    Shape:
+        A query of (L, [N,] E), a key of (S, [N,] kdim) and a value of (S, [N,] vdim) give an output
+        of (L, [N,] E), and weights of ([N,] L, S) or None.
+
+    Examples:
         >>> layer = ck.nn.MultiheadAttention(16, 4, batch_first=True)
         >>> x = torch.randn(2, 10, 16, dtype=torch.complex64)
         >>> layer(x, x, x, need_weights=False)[0].shape
@@ -136,7 +147,7 @@ class MultiheadAttention(torch.nn.Module):
         average_attn_weights: bool = True,
         is_causal: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
-        """Returns the output, and the weights if asked. `is_causal` needs no `attn_mask`."""
+        """Return the output, and the weights if asked. `is_causal` needs no `attn_mask`."""
         batched = query.dim() == 3
         q, k, v = self._project(query, key, value)
         if q.dim() == 2:

@@ -94,9 +94,28 @@ class _BatchNorm(AffineNorm):
 
 
 class BatchNorm1d(_BatchNorm):
-    """`BatchNorm2d` for inputs of (N, C) or (N, C, L).
+    """Whitens each channel over the batch, then applies the activation.
 
-    Example:
+    With each number as the vector of its two parts, and V as a channel's 2x2 covariance:
+
+        y = activation(weight (V + eps I)^(-1/2) (x - mean) + bias)
+
+    Args:
+        num_features: C.
+        eps, momentum, affine, track_running_stats, bias: as in torch's batch norm.
+        device, dtype: of the parameters. `dtype=None` means complex64.
+        whiten: False normalises the two parts separately, as two real norms do.
+        activation: as for `ck.linear`. Its features are the channels.
+
+    Attributes:
+        weight: real, (C, 2, 2), starting at I / sqrt 2. With `whiten=False` it is (C, 2).
+        bias, running_mean: complex, (C,), starting at 0.
+        running_var: shaped as the weight, starting at I / 2. It has divisor n - 1, and no eps.
+
+    Shape:
+        (N, C) or (N, C, L), complex or real. The output has the same.
+
+    Examples:
         >>> ck.nn.BatchNorm1d(8)(torch.randn(4, 8, dtype=torch.complex64)).shape
         torch.Size([4, 8])
     """
@@ -105,26 +124,28 @@ class BatchNorm1d(_BatchNorm):
 
 
 class BatchNorm2d(_BatchNorm):
-    """Whitens each channel of (N, C, H, W) over the batch, then applies the activation.
+    """Whitens each channel over the batch, then applies the activation.
 
     With each number as the vector of its two parts, and V as a channel's 2x2 covariance:
 
         y = activation(weight (V + eps I)^(-1/2) (x - mean) + bias)
 
-    The arguments, and the rules for the running statistics, are those of `torch.nn.BatchNorm2d`.
-    `dtype=None` means complex64.
-
     Args:
-        whiten: False normalises the two parts separately, as two real batch norms do.
-        activation: None, a name such as "relu", or an activation module of `ck.nn`. Its features
-            are the channels.
+        num_features: C.
+        eps, momentum, affine, track_running_stats, bias: as in torch's batch norm.
+        device, dtype: of the parameters. `dtype=None` means complex64.
+        whiten: False normalises the two parts separately, as two real norms do.
+        activation: as for `ck.linear`. Its features are the channels.
 
     Attributes:
-        weight: (C, 2, 2), real, starting at I / sqrt 2; its diagonal (C, 2) with `whiten=False`.
-        bias, running_mean: (C,), complex.
+        weight: real, (C, 2, 2), starting at I / sqrt 2. With `whiten=False` it is (C, 2).
+        bias, running_mean: complex, (C,), starting at 0.
         running_var: shaped as the weight, starting at I / 2. It has divisor n - 1, and no eps.
 
-    Example:
+    Shape:
+        (N, C, H, W), complex or real. The output has the same.
+
+    Examples:
         >>> norm = ck.nn.BatchNorm2d(8, activation="relu")
         >>> norm(torch.randn(4, 8, 5, 5, dtype=torch.complex64)).shape
         torch.Size([4, 8, 5, 5])
@@ -134,9 +155,28 @@ class BatchNorm2d(_BatchNorm):
 
 
 class BatchNorm3d(_BatchNorm):
-    """`BatchNorm2d` for inputs of (N, C, D, H, W).
+    """Whitens each channel over the batch, then applies the activation.
 
-    Example:
+    With each number as the vector of its two parts, and V as a channel's 2x2 covariance:
+
+        y = activation(weight (V + eps I)^(-1/2) (x - mean) + bias)
+
+    Args:
+        num_features: C.
+        eps, momentum, affine, track_running_stats, bias: as in torch's batch norm.
+        device, dtype: of the parameters. `dtype=None` means complex64.
+        whiten: False normalises the two parts separately, as two real norms do.
+        activation: as for `ck.linear`. Its features are the channels.
+
+    Attributes:
+        weight: real, (C, 2, 2), starting at I / sqrt 2. With `whiten=False` it is (C, 2).
+        bias, running_mean: complex, (C,), starting at 0.
+        running_var: shaped as the weight, starting at I / 2. It has divisor n - 1, and no eps.
+
+    Shape:
+        (N, C, D, H, W), complex or real. The output has the same.
+
+    Examples:
         >>> ck.nn.BatchNorm3d(8)(torch.randn(2, 8, 3, 3, 3, dtype=torch.complex64)).shape
         torch.Size([2, 8, 3, 3, 3])
     """

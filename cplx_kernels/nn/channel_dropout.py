@@ -22,10 +22,20 @@ def _drop_channels(input: Tensor, axes: int, p: float, training: bool, inplace: 
 
 
 class Dropout1d(torch.nn.Dropout1d):
-    """`Dropout2d` for inputs of (N, C, L) or (C, L).
+    """Zeroes whole channels in training, and scales the rest by 1 / (1 - p).
 
-    >>> ck.nn.Dropout1d(p=1.0)(torch.ones(1, 1, 2, dtype=torch.complex64))
-    tensor([[[0.+0.j, 0.+0.j]]])
+    One mask serves both parts, so the phase of what is kept does not change.
+
+    Args:
+        p: the probability that a channel is zeroed.
+        inplace: write the result into the input.
+
+    Shape:
+        ([N,] C, L), and the output has the same.
+
+    Examples:
+        >>> ck.nn.Dropout1d(p=1.0)(torch.ones(1, 1, 2, dtype=torch.complex64))
+        tensor([[[0.+0.j, 0.+0.j]]])
     """
 
     @traced_whole
@@ -34,12 +44,20 @@ class Dropout1d(torch.nn.Dropout1d):
 
 
 class Dropout2d(torch.nn.Dropout2d):
-    """Zeroes whole channels of (N, C, H, W) with probability `p` in training.
+    """Zeroes whole channels in training, and scales the rest by 1 / (1 - p).
 
-    The rest are scaled by 1 / (1 - p). One mask serves both parts. The arguments are torch's.
+    One mask serves both parts, so the phase of what is kept does not change.
 
-    >>> ck.nn.Dropout2d(p=1.0)(torch.ones(1, 1, 1, 2, dtype=torch.complex64))
-    tensor([[[[0.+0.j, 0.+0.j]]]])
+    Args:
+        p: the probability that a channel is zeroed.
+        inplace: write the result into the input.
+
+    Shape:
+        (N, C, H, W), and the output has the same.
+
+    Examples:
+        >>> ck.nn.Dropout2d(p=1.0)(torch.ones(1, 1, 1, 2, dtype=torch.complex64))
+        tensor([[[[0.+0.j, 0.+0.j]]]])
     """
 
     @traced_whole
@@ -48,10 +66,20 @@ class Dropout2d(torch.nn.Dropout2d):
 
 
 class Dropout3d(torch.nn.Dropout3d):
-    """`Dropout2d` for inputs of (N, C, D, H, W) or (C, D, H, W).
+    """Zeroes whole channels in training, and scales the rest by 1 / (1 - p).
 
-    >>> ck.nn.Dropout3d(p=1.0)(torch.ones(1, 1, 1, 2, dtype=torch.complex64))
-    tensor([[[[0.+0.j, 0.+0.j]]]])
+    One mask serves both parts, so the phase of what is kept does not change.
+
+    Args:
+        p: the probability that a channel is zeroed.
+        inplace: write the result into the input.
+
+    Shape:
+        ([N,] C, D, H, W), and the output has the same.
+
+    Examples:
+        >>> ck.nn.Dropout3d(p=1.0)(torch.ones(1, 1, 1, 2, dtype=torch.complex64))
+        tensor([[[[0.+0.j, 0.+0.j]]]])
     """
 
     @traced_whole

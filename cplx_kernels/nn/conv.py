@@ -128,19 +128,23 @@ class _Transposed(_Convolution, _ConvTransposeNd):
 
 
 class Conv2d(_Forward):
-    """`ck.conv2d` with a weight, a bias and an activation of its own.
+    """`ck.conv2d` as a layer: activation(x * weight + bias).
 
-    Has the arguments, `state_dict` and seeded initial values of a complex `torch.nn.Conv2d`,
-    and `dtype=None` means complex64. It is no subclass of that, so that a tool which rewrites
-    torch's layers cannot drop the activation.
+    It has the `state_dict` and the seeded initial values of a complex `torch.nn.Conv2d`. It is not
+    a subclass of that, so a tool that rewrites torch's layers cannot drop the activation.
 
     Args:
-        activation, precision: as for `ck.conv2d`. A name makes a new module with its defaults.
+        in_channels, out_channels, kernel_size: as in torch.
+        stride, padding, dilation, groups, bias, padding_mode: as in torch.
+        device, dtype: of the parameters. `dtype=None` means complex64.
+        activation, precision: as for `ck.conv2d`. A name makes a new module.
 
     Shape:
-        ([batch,] in_channels, H, W), complex or real, to ([batch,] out_channels, H', W').
+        ([batch,] in_channels, H, W), complex or real, to ([batch,] out_channels, H', W'), where
+        H' = (H + 2 padding - dilation (kH - 1) - 1) // stride + 1,
+        and likewise for the other axis.
 
-    Example:
+    Examples:
         >>> layer = ck.nn.Conv2d(4, 6, 3, stride=2, activation="relu")
         >>> layer(torch.randn(2, 4, 9, 9, dtype=torch.complex64)).shape
         torch.Size([2, 6, 4, 4])
@@ -150,9 +154,22 @@ class Conv2d(_Forward):
 
 
 class Conv1d(_Forward):
-    """As `ck.nn.Conv2d`, for inputs of ([batch,] in_channels, L).
+    """`ck.conv1d` as a layer: activation(x * weight + bias).
 
-    Example:
+    It has the `state_dict` and the seeded initial values of a complex `torch.nn.Conv1d`. It is not
+    a subclass of that, so a tool that rewrites torch's layers cannot drop the activation.
+
+    Args:
+        in_channels, out_channels, kernel_size: as in torch.
+        stride, padding, dilation, groups, bias, padding_mode: as in torch.
+        device, dtype: of the parameters. `dtype=None` means complex64.
+        activation, precision: as for `ck.conv1d`. A name makes a new module.
+
+    Shape:
+        ([batch,] in_channels, L), complex or real, to ([batch,] out_channels, L'), where
+        L' = (L + 2 padding - dilation (kL - 1) - 1) // stride + 1.
+
+    Examples:
         >>> layer = ck.nn.Conv1d(4, 6, 3, stride=2, activation="relu")
         >>> layer(torch.randn(2, 4, 9, dtype=torch.complex64)).shape
         torch.Size([2, 6, 4])
@@ -162,9 +179,23 @@ class Conv1d(_Forward):
 
 
 class Conv3d(_Forward):
-    """As `ck.nn.Conv2d`, for inputs of ([batch,] in_channels, D, H, W).
+    """`ck.conv3d` as a layer: activation(x * weight + bias).
 
-    Example:
+    It has the `state_dict` and the seeded initial values of a complex `torch.nn.Conv3d`. It is not
+    a subclass of that, so a tool that rewrites torch's layers cannot drop the activation.
+
+    Args:
+        in_channels, out_channels, kernel_size: as in torch.
+        stride, padding, dilation, groups, bias, padding_mode: as in torch.
+        device, dtype: of the parameters. `dtype=None` means complex64.
+        activation, precision: as for `ck.conv3d`. A name makes a new module.
+
+    Shape:
+        ([batch,] in_channels, D, H, W), complex or real, to ([batch,] out_channels, D', H', W'),
+        where D' = (D + 2 padding - dilation (kD - 1) - 1) // stride + 1,
+        and likewise for the other axes.
+
+    Examples:
         >>> layer = ck.nn.Conv3d(4, 6, 3, stride=2, activation="relu")
         >>> layer(torch.randn(2, 4, 9, 9, 9, dtype=torch.complex64)).shape
         torch.Size([2, 6, 4, 4, 4])
@@ -174,19 +205,23 @@ class Conv3d(_Forward):
 
 
 class ConvTranspose2d(_Transposed):
-    """`ck.conv_transpose2d` with a weight, a bias and an activation of its own.
+    """`ck.conv_transpose2d` as a layer: activation(T x + bias), for a transposed convolution T.
 
-    Has the arguments, `state_dict` and seeded initial values of torch's complex layer of this name,
-    and `dtype=None` means complex64. It is no subclass of that, so that a tool which rewrites
-    torch's layers cannot drop the activation.
+    It has the `state_dict` and the seeded initial values of a complex `torch.nn.ConvTranspose2d`.
+    It is not a subclass of that, so a tool that rewrites torch's layers cannot drop the activation.
 
     Args:
-        activation, precision: as for `ck.conv2d`. A name makes a new module with its defaults.
+        in_channels, out_channels, kernel_size: as in torch.
+        stride, padding, output_padding, groups, bias, dilation, padding_mode: as in torch.
+        device, dtype: of the parameters. `dtype=None` means complex64.
+        activation, precision: as for `ck.conv_transpose2d`. A name makes a new module.
 
     Shape:
-        ([batch,] in_channels, H, W), complex or real, to ([batch,] out_channels, H', W').
+        ([batch,] in_channels, H, W), complex or real, to ([batch,] out_channels, H', W'), where
+        H' = (H - 1) stride - 2 padding + dilation (kH - 1) + output_padding + 1,
+        and likewise for the other axis.
 
-    Example:
+    Examples:
         >>> layer = ck.nn.ConvTranspose2d(4, 6, 3, stride=2, activation="relu")
         >>> layer(torch.randn(2, 4, 9, 9, dtype=torch.complex64)).shape
         torch.Size([2, 6, 19, 19])
@@ -196,9 +231,22 @@ class ConvTranspose2d(_Transposed):
 
 
 class ConvTranspose1d(_Transposed):
-    """As `ck.nn.ConvTranspose2d`, for inputs of ([batch,] in_channels, L).
+    """`ck.conv_transpose1d` as a layer: activation(T x + bias), for a transposed convolution T.
 
-    Example:
+    It has the `state_dict` and the seeded initial values of a complex `torch.nn.ConvTranspose1d`.
+    It is not a subclass of that, so a tool that rewrites torch's layers cannot drop the activation.
+
+    Args:
+        in_channels, out_channels, kernel_size: as in torch.
+        stride, padding, output_padding, groups, bias, dilation, padding_mode: as in torch.
+        device, dtype: of the parameters. `dtype=None` means complex64.
+        activation, precision: as for `ck.conv_transpose1d`. A name makes a new module.
+
+    Shape:
+        ([batch,] in_channels, L), complex or real, to ([batch,] out_channels, L'), where
+        L' = (L - 1) stride - 2 padding + dilation (kL - 1) + output_padding + 1.
+
+    Examples:
         >>> layer = ck.nn.ConvTranspose1d(4, 6, 3, stride=2, activation="relu")
         >>> layer(torch.randn(2, 4, 9, dtype=torch.complex64)).shape
         torch.Size([2, 6, 19])
@@ -208,9 +256,23 @@ class ConvTranspose1d(_Transposed):
 
 
 class ConvTranspose3d(_Transposed):
-    """As `ck.nn.ConvTranspose2d`, for inputs of ([batch,] in_channels, D, H, W).
+    """`ck.conv_transpose3d` as a layer: activation(T x + bias), for a transposed convolution T.
 
-    Example:
+    It has the `state_dict` and the seeded initial values of a complex `torch.nn.ConvTranspose3d`.
+    It is not a subclass of that, so a tool that rewrites torch's layers cannot drop the activation.
+
+    Args:
+        in_channels, out_channels, kernel_size: as in torch.
+        stride, padding, output_padding, groups, bias, dilation, padding_mode: as in torch.
+        device, dtype: of the parameters. `dtype=None` means complex64.
+        activation, precision: as for `ck.conv_transpose3d`. A name makes a new module.
+
+    Shape:
+        ([batch,] in_channels, D, H, W), complex or real, to ([batch,] out_channels, D', H', W'),
+        where D' = (D - 1) stride - 2 padding + dilation (kD - 1) + output_padding + 1,
+        and likewise for the other axes.
+
+    Examples:
         >>> layer = ck.nn.ConvTranspose3d(4, 6, 3, stride=2, activation="relu")
         >>> layer(torch.randn(2, 4, 9, 9, 9, dtype=torch.complex64)).shape
         torch.Size([2, 6, 19, 19, 19])

@@ -18,7 +18,7 @@ class Dropout(torch.nn.Module):
         p: the probability that an element is zeroed.
         inplace: write the result into the input.
 
-    Example:
+    Examples:
         >>> ck.nn.Dropout(p=0.2)(torch.ones(4, 3, dtype=torch.complex64)).abs().max() <= 1.25
         tensor(True)
     """

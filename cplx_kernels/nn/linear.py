@@ -55,21 +55,22 @@ class _FusedLayer(HoldsActivation):
 
 
 class Linear(_FusedLayer):
-    """activation(x @ weight.T + bias) in one kernel.
+    """Computes activation(x @ weight.T + bias) in one kernel.
 
-    Has the arguments, `state_dict` and seeded initial values of a complex `torch.nn.Linear`, and
-    `dtype=None` means complex64. It is no subclass of that, so that a tool which rewrites
-    `torch.nn.Linear` layers cannot drop the activation. The activation's module only describes the
-    function: it is not called, so put hooks on the layer.
+    It has the `state_dict` and the seeded initial values of a complex `torch.nn.Linear`. It is not
+    a subclass of that, so a tool that rewrites torch's layers cannot drop the activation. The
+    activation's module is kept in `.activation`. A fused one is not called, so put hooks on the
+    layer.
 
     Args:
-        in_features, out_features, bias, device, dtype: as for `torch.nn.Linear`.
+        in_features, out_features, bias: as for `torch.nn.Linear`.
+        device, dtype: of the parameters. `dtype=None` means complex64.
         activation, precision: as for `ck.linear`. A name makes a new module with its defaults.
 
     Shape:
         (..., in_features), complex or real, to (..., out_features).
 
-    Example:
+    Examples:
         >>> layer = ck.nn.Linear(20, 30, activation="relu")
         >>> layer(torch.randn(128, 20, dtype=torch.complex64)).shape
         torch.Size([128, 30])
@@ -95,13 +96,21 @@ class Linear(_FusedLayer):
 
 
 class GroupedLinear(_FusedLayer):
-    """A block-diagonal `Linear`: (..., groups, in_features) -> (..., groups, out_features).
+    """A block-diagonal `Linear`. Group g computes activation(x[..., g, :] @ weight[g].T + bias[g]).
 
-    The weight is (groups, out_features, in_features) and the bias (groups, out_features). Each
-    group g computes activation(x[..., g, :] @ weight[g].T + bias[g]). The arguments after `groups`
-    are those of `Linear`.
+    Args:
+        groups: the number of blocks.
+        in_features, out_features: the sizes of one block.
+        bias, device, dtype, activation, precision: as for `ck.nn.Linear`.
 
-    Example:
+    Attributes:
+        weight: (groups, out_features, in_features).
+        bias: (groups, out_features), or None.
+
+    Shape:
+        (..., groups, in_features), complex or real, to (..., groups, out_features).
+
+    Examples:
         >>> layer = ck.nn.GroupedLinear(4, 20, 30, activation="tanh")
         >>> layer(torch.randn(128, 4, 20, dtype=torch.complex64)).shape
         torch.Size([128, 4, 30])

@@ -13,7 +13,7 @@ class MSELoss(torch.nn.Module):
     Args:
         reduction: "mean" or "sum" for a scalar, or "none" for a tensor of the input's shape.
 
-    Example:
+    Examples:
         >>> ck.nn.MSELoss()(torch.tensor([4 + 4j, 1j]), torch.tensor([1.0, 0.0]))
         tensor(13.)
     """

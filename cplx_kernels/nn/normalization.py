@@ -70,12 +70,28 @@ class AffineNorm(HoldsActivation):
 
 
 class GroupNorm(AffineNorm):
-    """`ck.group_norm` as a layer: whitens each group of channels in each sample of (N, C, ...).
+    """Whitens each group of channels in each sample, then applies the activation.
 
-    It takes the arguments of `torch.nn.GroupNorm`. `whiten`, `activation`, the formula and the
-    parameters are those of `ck.nn.BatchNorm2d`.
+    With each number as the vector of its two parts, and V as a group's 2x2 covariance:
 
-    Example:
+        y = activation(weight (V + eps I)^(-1/2) (x - mean) + bias)
+
+    Args:
+        num_groups: how many groups of neighbouring channels there are. It must divide C.
+        num_channels: C.
+        eps, affine, bias: as in torch's group norm.
+        device, dtype: of the parameters. `dtype=None` means complex64.
+        whiten: False normalises the two parts separately, as two real norms do.
+        activation: as for `ck.linear`. Its features are the channels.
+
+    Attributes:
+        weight: real, (C, 2, 2), starting at I / sqrt 2. With `whiten=False` it is (C, 2).
+        bias: complex, (C,), starting at 0.
+
+    Shape:
+        (N, C, ...), complex or real. The output has the same.
+
+    Examples:
         >>> norm = ck.nn.GroupNorm(2, 8, activation="relu")
         >>> norm(torch.randn(4, 8, 5, 5, dtype=torch.complex64)).shape
         torch.Size([4, 8, 5, 5])
@@ -110,13 +126,28 @@ class GroupNorm(AffineNorm):
 
 
 class LayerNorm(AffineNorm):
-    """`ck.layer_norm` as a layer: whitens the last axes of (..., *normalized_shape).
+    """Whitens each sample over its last axes, then applies the activation.
 
-    It takes the arguments of `torch.nn.LayerNorm`. `whiten`, `activation` and the formula are those
-    of `ck.nn.BatchNorm2d`. The weight is (*normalized_shape, 2, 2), or (*normalized_shape, 2) with
-    `whiten=False`, and the bias is complex.
+    With each number as the vector of its two parts, and V as a sample's 2x2 covariance:
 
-    Example:
+        y = activation(weight (V + eps I)^(-1/2) (x - mean) + bias)
+
+    Args:
+        normalized_shape: the sizes of the axes that are normalised together.
+        eps, elementwise_affine, bias: as in torch's layer norm.
+        device, dtype: of the parameters. `dtype=None` means complex64.
+        whiten: False normalises the two parts separately, as two real norms do.
+        activation: as for `ck.linear`. Its features are the last axis.
+
+    Attributes:
+        weight: real, (*normalized_shape, 2, 2), starting at I / sqrt 2. With `whiten=False` it is
+            (*normalized_shape, 2).
+        bias: complex, normalized_shape, starting at 0.
+
+    Shape:
+        (..., *normalized_shape), complex or real. The output has the same.
+
+    Examples:
         >>> ck.nn.LayerNorm(16)(torch.randn(4, 10, 16, dtype=torch.complex64)).shape
         torch.Size([4, 10, 16])
     """
@@ -148,12 +179,22 @@ class LayerNorm(AffineNorm):
 
 
 class RMSNorm(HoldsActivation):
-    """activation(weight x / sqrt(mean |x|^2 + eps)) over the last axes of (..., *normalized_shape).
+    """Computes activation(weight x / sqrt(mean |x|^2 + eps)), with the mean over the last axes.
 
-    It takes the arguments of `torch.nn.RMSNorm`, and has its `state_dict`: a complex weight that
-    starts at 1. Torch's own layer divides by the mean of x^2, which is no measure of size.
+    It has the `state_dict` of `torch.nn.RMSNorm`, with a complex weight that starts at 1. Torch's
+    own layer divides by the mean of x^2, which does not measure the size of complex numbers.
 
-    Example:
+    Args:
+        normalized_shape: the sizes of the axes that are normalised together.
+        eps: None is the machine epsilon of the input's precision, as in torch.
+        elementwise_affine: whether there is a weight.
+        device, dtype: of the parameters. `dtype=None` means complex64.
+        activation: as for `ck.linear`. Its features are the last axis.
+
+    Shape:
+        (..., *normalized_shape), complex or real. The output has the same.
+
+    Examples:
         >>> ck.nn.RMSNorm(2)(torch.tensor([3 + 4j, 5j])).detach()
         tensor([0.6000+0.8000j, 0.0000+1.0000j])
     """

@@ -18,10 +18,19 @@ def _mean_window(layer: Any) -> tuple[Any, ...]:
 
 
 class MaxPool1d(torch.nn.MaxPool1d):
-    """The element of largest modulus in each window of (N, C, L); see `ck.max_pool1d`.
+    """Takes the element of largest modulus in each window, with its phase.
 
-    >>> ck.nn.MaxPool1d(2)(torch.randn(1, 3, 4, dtype=torch.complex64)).shape
-    torch.Size([1, 3, 2])
+    Args:
+        kernel_size, stride, padding, dilation: the window, as for `torch.nn.MaxPool1d`.
+        return_indices: also return where each element was found.
+        ceil_mode: round the output's size up instead of down.
+
+    Shape:
+        ([N,] C, L) to ([N,] C, L'), with the sizes that torch's layer gives.
+
+    Examples:
+        >>> ck.nn.MaxPool1d(2)(torch.randn(1, 3, 4, dtype=torch.complex64)).shape
+        torch.Size([1, 3, 2])
     """
 
     def forward(self, input: Tensor) -> Any:
@@ -29,10 +38,19 @@ class MaxPool1d(torch.nn.MaxPool1d):
 
 
 class MaxPool2d(torch.nn.MaxPool2d):
-    """The element of largest modulus in each window of (N, C, H, W); see `ck.max_pool2d`.
+    """Takes the element of largest modulus in each window, with its phase.
 
-    >>> ck.nn.MaxPool2d(2)(torch.randn(1, 3, 4, 4, dtype=torch.complex64)).shape
-    torch.Size([1, 3, 2, 2])
+    Args:
+        kernel_size, stride, padding, dilation: the window, as for `torch.nn.MaxPool2d`.
+        return_indices: also return where each element was found.
+        ceil_mode: round the output's size up instead of down.
+
+    Shape:
+        ([N,] C, H, W) to ([N,] C, H', W'), with the sizes that torch's layer gives.
+
+    Examples:
+        >>> ck.nn.MaxPool2d(2)(torch.randn(1, 3, 4, 4, dtype=torch.complex64)).shape
+        torch.Size([1, 3, 2, 2])
     """
 
     def forward(self, input: Tensor) -> Any:
@@ -40,10 +58,19 @@ class MaxPool2d(torch.nn.MaxPool2d):
 
 
 class MaxPool3d(torch.nn.MaxPool3d):
-    """The element of largest modulus in each window of (N, C, D, H, W); see `ck.max_pool3d`.
+    """Takes the element of largest modulus in each window, with its phase.
 
-    >>> ck.nn.MaxPool3d(2)(torch.randn(1, 3, 4, 4, 4, dtype=torch.complex64)).shape
-    torch.Size([1, 3, 2, 2, 2])
+    Args:
+        kernel_size, stride, padding, dilation: the window, as for `torch.nn.MaxPool3d`.
+        return_indices: also return where each element was found.
+        ceil_mode: round the output's size up instead of down.
+
+    Shape:
+        ([N,] C, D, H, W) to ([N,] C, D', H', W'), with the sizes that torch's layer gives.
+
+    Examples:
+        >>> ck.nn.MaxPool3d(2)(torch.randn(1, 3, 4, 4, 4, dtype=torch.complex64)).shape
+        torch.Size([1, 3, 2, 2, 2])
     """
 
     def forward(self, input: Tensor) -> Any:
@@ -51,10 +78,18 @@ class MaxPool3d(torch.nn.MaxPool3d):
 
 
 class AvgPool1d(torch.nn.AvgPool1d):
-    """The mean of each window of (N, C, L); see `ck.avg_pool1d`.
+    """Takes the complex mean of each window.
 
-    >>> ck.nn.AvgPool1d(2)(torch.randn(1, 3, 4, dtype=torch.complex64)).shape
-    torch.Size([1, 3, 2])
+    Args:
+        kernel_size, stride, padding: the window, as for `torch.nn.AvgPool1d`.
+        ceil_mode, count_include_pad: as in torch.
+
+    Shape:
+        ([N,] C, L) to ([N,] C, L'), with the sizes that torch's layer gives.
+
+    Examples:
+        >>> ck.nn.AvgPool1d(2)(torch.randn(1, 3, 4, dtype=torch.complex64)).shape
+        torch.Size([1, 3, 2])
     """
 
     def forward(self, input: Tensor) -> Tensor:
@@ -62,10 +97,18 @@ class AvgPool1d(torch.nn.AvgPool1d):
 
 
 class AvgPool2d(torch.nn.AvgPool2d):
-    """The mean of each window of (N, C, H, W); see `ck.avg_pool2d`.
+    """Takes the complex mean of each window.
 
-    >>> ck.nn.AvgPool2d(2)(torch.randn(1, 3, 4, 4, dtype=torch.complex64)).shape
-    torch.Size([1, 3, 2, 2])
+    Args:
+        kernel_size, stride, padding: the window, as for `torch.nn.AvgPool2d`.
+        ceil_mode, count_include_pad, divisor_override: as in torch.
+
+    Shape:
+        ([N,] C, H, W) to ([N,] C, H', W'), with the sizes that torch's layer gives.
+
+    Examples:
+        >>> ck.nn.AvgPool2d(2)(torch.randn(1, 3, 4, 4, dtype=torch.complex64)).shape
+        torch.Size([1, 3, 2, 2])
     """
 
     def forward(self, input: Tensor) -> Tensor:
@@ -73,10 +116,18 @@ class AvgPool2d(torch.nn.AvgPool2d):
 
 
 class AvgPool3d(torch.nn.AvgPool3d):
-    """The mean of each window of (N, C, D, H, W); see `ck.avg_pool3d`.
+    """Takes the complex mean of each window.
 
-    >>> ck.nn.AvgPool3d(2)(torch.randn(1, 3, 4, 4, 4, dtype=torch.complex64)).shape
-    torch.Size([1, 3, 2, 2, 2])
+    Args:
+        kernel_size, stride, padding: the window, as for `torch.nn.AvgPool3d`.
+        ceil_mode, count_include_pad, divisor_override: as in torch.
+
+    Shape:
+        ([N,] C, D, H, W) to ([N,] C, D', H', W'), with the sizes that torch's layer gives.
+
+    Examples:
+        >>> ck.nn.AvgPool3d(2)(torch.randn(1, 3, 4, 4, 4, dtype=torch.complex64)).shape
+        torch.Size([1, 3, 2, 2, 2])
     """
 
     def forward(self, input: Tensor) -> Tensor:
@@ -84,10 +135,17 @@ class AvgPool3d(torch.nn.AvgPool3d):
 
 
 class AdaptiveAvgPool1d(torch.nn.AdaptiveAvgPool1d):
-    """The means of (N, C, L) over windows that give `output_size`.
+    """Takes the complex mean over windows that are chosen to give an output of a fixed size.
 
-    >>> ck.nn.AdaptiveAvgPool1d(2)(torch.randn(1, 3, 4, dtype=torch.complex64)).shape
-    torch.Size([1, 3, 2])
+    Args:
+        output_size: L'.
+
+    Shape:
+        ([N,] C, L) to ([N,] C, L').
+
+    Examples:
+        >>> ck.nn.AdaptiveAvgPool1d(2)(torch.randn(1, 3, 4, dtype=torch.complex64)).shape
+        torch.Size([1, 3, 2])
     """
 
     def forward(self, input: Tensor) -> Tensor:
@@ -95,10 +153,17 @@ class AdaptiveAvgPool1d(torch.nn.AdaptiveAvgPool1d):
 
 
 class AdaptiveAvgPool2d(torch.nn.AdaptiveAvgPool2d):
-    """The means of (N, C, H, W) over windows that give `output_size`.
+    """Takes the complex mean over windows that are chosen to give an output of a fixed size.
 
-    >>> ck.nn.AdaptiveAvgPool2d(2)(torch.randn(1, 3, 4, 4, dtype=torch.complex64)).shape
-    torch.Size([1, 3, 2, 2])
+    Args:
+        output_size: (H', W'), or one size for every axis.
+
+    Shape:
+        ([N,] C, H, W) to ([N,] C, H', W').
+
+    Examples:
+        >>> ck.nn.AdaptiveAvgPool2d(2)(torch.randn(1, 3, 4, 4, dtype=torch.complex64)).shape
+        torch.Size([1, 3, 2, 2])
     """
 
     def forward(self, input: Tensor) -> Tensor:
@@ -106,10 +171,17 @@ class AdaptiveAvgPool2d(torch.nn.AdaptiveAvgPool2d):
 
 
 class AdaptiveAvgPool3d(torch.nn.AdaptiveAvgPool3d):
-    """The means of (N, C, D, H, W) over windows that give `output_size`.
+    """Takes the complex mean over windows that are chosen to give an output of a fixed size.
 
-    >>> ck.nn.AdaptiveAvgPool3d(2)(torch.randn(1, 3, 4, 4, 4, dtype=torch.complex64)).shape
-    torch.Size([1, 3, 2, 2, 2])
+    Args:
+        output_size: (D', H', W'), or one size for every axis.
+
+    Shape:
+        ([N,] C, D, H, W) to ([N,] C, D', H', W').
+
+    Examples:
+        >>> ck.nn.AdaptiveAvgPool3d(2)(torch.randn(1, 3, 4, 4, 4, dtype=torch.complex64)).shape
+        torch.Size([1, 3, 2, 2, 2])
     """
 
     def forward(self, input: Tensor) -> Tensor:
@@ -117,10 +189,18 @@ class AdaptiveAvgPool3d(torch.nn.AdaptiveAvgPool3d):
 
 
 class Upsample(torch.nn.Upsample):
-    """Resamples both parts of (N, C, ...) alike; see `ck.interpolate`.
+    """Resamples an image as f(Re x) + i f(Im x), where f is `torch.nn.Upsample`.
 
-    >>> ck.nn.Upsample(scale_factor=2)(torch.tensor([[[1j, 2]]]))
-    tensor([[[0.+1.j, 0.+1.j, 2.+0.j, 2.+0.j]]])
+    Args:
+        size, scale_factor: the output's size, or its ratio to the input's. Give one of them.
+        mode, align_corners, recompute_scale_factor: as in torch.
+
+    Shape:
+        (N, C, ...) to (N, C, *size), with one to three axes after C.
+
+    Examples:
+        >>> ck.nn.Upsample(scale_factor=2)(torch.tensor([[[1j, 2]]]))
+        tensor([[[0.+1.j, 0.+1.j, 2.+0.j, 2.+0.j]]])
     """
 
     def forward(self, input: Tensor) -> Tensor:

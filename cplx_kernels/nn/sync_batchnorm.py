@@ -12,16 +12,26 @@ from cplx_kernels.norms.synchronized import synchronized_batch_norm
 
 
 class SyncBatchNorm(_BatchNorm):
-    """`BatchNorm2d` for any (N, C, ...), with the statistics of all ranks' batches together.
+    """A batch norm that takes its statistics from the batches of all ranks together.
+
+    With each number as the vector of its two parts, and V as a channel's 2x2 covariance:
+
+        y = activation(weight (V + eps I)^(-1/2) (x - mean) + bias)
 
     The batches may differ in size, and some may be empty. In evaluation, or with no process group
-    running, it is an ordinary batch norm. It takes the arguments of `torch.nn.SyncBatchNorm`, and
-    works on CPUs too.
+    running, it is an ordinary batch norm. It works on CPUs too.
 
-    Example:
-        >>> model = torch.nn.Sequential(ck.nn.BatchNorm2d(8, activation="relu"))
-        >>> type(ck.nn.SyncBatchNorm.convert_sync_batchnorm(model)[0]).__name__
-        'SyncBatchNorm'
+    Args:
+        num_features, eps, momentum, affine, track_running_stats: as for `ck.nn.BatchNorm2d`.
+        process_group: the ranks that share their statistics. None means all of them.
+        device, dtype, bias, whiten, activation: as for `ck.nn.BatchNorm2d`.
+
+    Shape:
+        (N, C, ...), complex or real. The output has the same.
+
+    Examples:
+        >>> ck.nn.SyncBatchNorm(8)(torch.randn(4, 8, 5, dtype=torch.complex64)).shape
+        torch.Size([4, 8, 5])
     """
 
     def __init__(
@@ -58,8 +68,19 @@ class SyncBatchNorm(_BatchNorm):
     ) -> torch.nn.Module:
         """Replace the complex batch norms in a model by this class, with the same tensors.
 
-        Returns the model, or the replacement if the model is itself a batch norm. Real batch norms
-        are left to torch's method of the same name.
+        Real batch norms are left to torch's method of the same name.
+
+        Args:
+            module: the model, which is changed in place.
+            process_group: that of the new layers.
+
+        Returns:
+            The model, or its replacement if the model is itself a batch norm.
+
+        Examples:
+            >>> model = torch.nn.Sequential(ck.nn.BatchNorm2d(8, activation="relu"))
+            >>> type(ck.nn.SyncBatchNorm.convert_sync_batchnorm(model)[0]).__name__
+            'SyncBatchNorm'
         """
         if not isinstance(module, _BatchNorm):
             for name, child in list(module._modules.items()):

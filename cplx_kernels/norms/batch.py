@@ -131,7 +131,10 @@ def batch_norm(
         whiten: False normalises the two parts separately, as two real batch norms do.
         activation: None, a name such as "relu", or an activation module of `ck.nn`.
 
-    Example:
+    Returns:
+        A tensor of the input's shape: complex, or real where the activation is real-valued.
+
+    Examples:
         >>> x = torch.randn(8, 3, 16, dtype=torch.complex64)
         >>> y = ck.batch_norm(5 * x + 2, None, None, training=True)
         >>> round(y.real.square().mean().item(), 3)

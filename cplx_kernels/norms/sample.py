@@ -25,7 +25,11 @@ def group_norm(
     whiten: bool = True,
     activation: ActivationLike = None,
 ) -> Tensor:
-    """Normalise each group of channels in each sample, by the formula of `batch_norm`.
+    """Normalise each group of channels in each sample, and apply the activation.
+
+    With each number as the vector of its two parts, and V as a group's 2x2 covariance:
+
+        y = activation(weight (V + eps I)^(-1/2) (x - mean) + bias)
 
     Args:
         input: (N, C, ...), complex or real.
@@ -34,7 +38,10 @@ def group_norm(
         bias: (C,), complex, or None.
         eps, whiten, activation: as for `batch_norm`.
 
-    Example:
+    Returns:
+        A tensor of the input's shape: complex, or real where the activation is real-valued.
+
+    Examples:
         >>> ck.group_norm(torch.randn(2, 6, 10, dtype=torch.complex64), 3).shape
         torch.Size([2, 6, 10])
     """
@@ -97,7 +104,11 @@ def layer_norm(
     whiten: bool = True,
     activation: ActivationLike = None,
 ) -> Tensor:
-    """Normalise over the last axes, by the formula of `batch_norm`.
+    """Normalise each sample over its last axes, and apply the activation.
+
+    With each number as the vector of its two parts, and V as a sample's 2x2 covariance:
+
+        y = activation(weight (V + eps I)^(-1/2) (x - mean) + bias)
 
     Args:
         input: (..., *normalized_shape), complex or real.
@@ -106,7 +117,10 @@ def layer_norm(
         bias: normalized_shape, complex. It and the weight may be None.
         eps, whiten, activation: as for `batch_norm`. The activation's features are the last axis.
 
-    Example:
+    Returns:
+        A tensor of the input's shape: complex, or real where the activation is real-valued.
+
+    Examples:
         >>> y = ck.layer_norm(torch.randn(4, 32, dtype=torch.complex64), [32])
         >>> bool(y.mean(-1).abs().max() < 1e-6)
         True
@@ -136,7 +150,10 @@ def rms_norm(
         eps: None is the machine epsilon of the input's precision, as in torch.
         activation: as for `layer_norm`.
 
-    Example:
+    Returns:
+        A tensor of the input's shape: complex, or real where the activation is real-valued.
+
+    Examples:
         >>> ck.rms_norm(torch.tensor([3 + 4j, 5j]), [2])
         tensor([0.6000+0.8000j, 0.0000+1.0000j])
     """

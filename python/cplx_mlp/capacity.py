@@ -31,8 +31,20 @@ def matched_sizes(
     starts at `width`. With k + 1 layers it cannot then alternate and also end at width/2: its last
     hidden layer takes the width that brings the totals closest. So it does with complex targets.
 
-    >>> matched_sizes(784, 10, k=2, width=64)
-    [784, 32, 64, 32, 10]
+    Args:
+        n_in, n_out: the numbers of inputs and outputs.
+        k: the depth, an even number. There are k + 1 hidden layers.
+        width: of the real twin's hidden layers. It must be even.
+        complex: True gives the complex model's sizes, and False its real twin's.
+        complex_input, complex_output: whether the samples and the targets are complex. The twin
+            then has two inputs or outputs for each.
+
+    Returns:
+        The sizes for `MLP`: input, hidden..., output.
+
+    Examples:
+        >>> matched_sizes(784, 10, k=2, width=64)
+        [784, 32, 64, 32, 10]
     """
     _check(n_in, n_out, k)
     if width < 2 or width % 2:
@@ -63,8 +75,22 @@ def budget_sizes(
 ) -> list[int]:
     """Sizes of one width that spend `budget` real parameters, to the nearest unit (Eq. 17, 18).
 
-    >>> budget_sizes(784, 10, k=2, budget=500_000)
-    [784, 207, 207, 207, 10]
+    The width m solves k m^2 + (n_in + n_out) m = budget, or budget / 2 for a complex model.
+
+    Args:
+        n_in, n_out: the numbers of inputs and outputs.
+        k: the depth, an even number. There are k + 1 hidden layers.
+        budget: the number of real weights. Biases are not counted.
+        complex: True gives the complex model's sizes, and False its real twin's.
+        complex_input, complex_output: whether the samples and the targets are complex. The twin
+            then has two inputs or outputs for each.
+
+    Returns:
+        The sizes for `MLP`: input, hidden..., output.
+
+    Examples:
+        >>> budget_sizes(784, 10, k=2, budget=500_000)
+        [784, 207, 207, 207, 10]
     """
     _check(n_in, n_out, k)
     if complex_input and not complex:
@@ -82,9 +108,15 @@ def budget_sizes(
 
 
 def real_parameters(model: nn.Module, *, bias: bool = True) -> int:
-    """The number of real parameters, a complex one counting twice (Eq. 13).
+    """Count a model's real parameters. A complex one counts twice (Eq. 13).
 
-    `bias=False` gives the paper's count (Eq. 14), which leaves out every bias.
+    Args:
+        model: any `torch.nn.Module`.
+        bias: False gives the paper's count (Eq. 14), which leaves out every bias.
+
+    Examples:
+        >>> real_parameters(ck.nn.Linear(4, 2))
+        20
     """
     return sum(
         parameter.numel() * (2 if parameter.is_complex() else 1)

@@ -78,7 +78,15 @@ class Scaling:
         return scaled
 
     def undo(self, scaled: Tensor) -> Tensor:
-        """The inverse of `apply`, in double precision and on the CPU."""
+        """The inverse of `apply`, in double precision and on the CPU.
+
+        Args:
+            scaled: a regression's output, of shape (n, outputs).
+
+        Examples:
+            >>> Scaling(torch.ones(1).double(), torch.ones(1).double()).undo(torch.tensor([[2.0]]))
+            tensor([[3.]], dtype=torch.float64)
+        """
         scaled = scaled.cpu()
         if self.shift.is_complex() and not scaled.is_complex():
             scaled = torch.complex(scaled[:, ::2].double(), scaled[:, 1::2].double())
@@ -87,14 +95,20 @@ class Scaling:
 
 @dataclass(frozen=True, eq=False)
 class Encoding(Scaling):
-    """The model reads `(x - shift) / scale`, and its output j stands for `labels[j]`.
+    """How a trained model reads its inputs and its outputs. It is the model's `.encoding`.
 
-    `head` is "softmax" or "sigmoid" for a classifier: what turns its outputs into probabilities.
-    For a regression it is "linear", and `targets.undo` turns the outputs into predictions.
+    Attributes:
+        shift, scale: one value for each feature. The model reads `(x - shift) / scale`.
+        labels: a classifier's output j stands for `labels[j]`.
+        head: "softmax" or "sigmoid" for a classifier, which turns its outputs into probabilities,
+            and "linear" for a regression.
+        targets: a regression's target scaling, else None. `targets.undo(model(x))` gives
+            predictions in the targets' own units.
 
-    >>> encoding = Encoding(torch.ones(2).double(), torch.full([2], 2.0).double(), ("no", "yes"))
-    >>> encoding.inputs(torch.tensor([[3, 5]]), torch.complex64)
-    tensor([[1., 2.]])
+    Examples:
+        >>> shift, scale = torch.ones(2).double(), torch.full([2], 2.0).double()
+        >>> Encoding(shift, scale, ("no", "yes")).inputs(torch.tensor([[3, 5]]), torch.complex64)
+        tensor([[1., 2.]])
     """
 
     labels: tuple[Label, ...]
@@ -121,7 +135,17 @@ class Encoding(Scaling):
             )
 
     def inputs(self, x: Tensor, dtype: torch.dtype) -> Tensor:
-        """Check and scale raw samples, of shape (n, ...), for a model with weights of `dtype`."""
+        """Check raw samples, and return `(x - shift) / scale` with one row for each.
+
+        Args:
+            x: (n, ...), with samples of the shape and kind that the model was trained on.
+            dtype: that of the model's weights.
+
+        Examples:
+            >>> encoding = Encoding(torch.ones(2).double(), torch.ones(2).double(), ("no", "yes"))
+            >>> encoding.inputs(torch.tensor([[3, 5]]), torch.complex64)
+            tensor([[2., 4.]])
+        """
         self.check(x)
         return self.apply(x, dtype)
 

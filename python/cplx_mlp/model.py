@@ -27,6 +27,7 @@ class MLP(torch.nn.Module):
         sizes: input, hidden..., output.
         activation: None, a name or a module of `ck.nn`. Each hidden layer gets its own copy.
         output: the last layer's activation. "abs2" gives the logits of a complex classifier.
+        bias, device: as for `torch.nn.Linear`.
         dtype: complex for the fused layers. A real dtype gives the real twin, which applies the
             activation on the real axis.
 
@@ -35,7 +36,7 @@ class MLP(torch.nn.Module):
         encoding: the input scaling and the labels or target scaling of a trained model, else None.
             It is saved with the model. `forward` does not apply it.
 
-    Example:
+    Examples:
         >>> MLP([4, 8, 3], "relu", output="abs2")(torch.rand(5, 4)).shape
         torch.Size([5, 3])
     """
@@ -75,7 +76,7 @@ class MLP(torch.nn.Module):
                 and reads as many values as the one before it gives.
             encoding: becomes the model's `encoding`.
 
-        Example:
+        Examples:
             >>> first, last = ck.nn.Linear(4, 8, activation="tanh"), ck.nn.Linear(8, 2)
             >>> MLP.from_layers([first, last]).sizes
             [4, 8, 2]
@@ -97,6 +98,7 @@ class MLP(torch.nn.Module):
 
     @property
     def sizes(self) -> list[int]:
+        """The widths of the input, the hidden layers and the output."""
         shapes = [layer.weight.shape for layer in self._linears]
         return [shapes[0][1], *(shape[0] for shape in shapes)]
 
@@ -111,7 +113,14 @@ class MLP(torch.nn.Module):
         return x
 
     def save(self, path: PathLike) -> None:
-        """Write a safetensors file, whole or not at all."""
+        """Write the model and its encoding to a safetensors file, whole or not at all.
+
+        Args:
+            path: the file, which is replaced if it exists.
+
+        Examples:
+            >>> MLP([4, 8, 3]).save("model.safetensors")
+        """
         write_whole(path, self._bytes())
 
     def _check_encoding(self) -> None:
@@ -124,7 +133,17 @@ class MLP(torch.nn.Module):
 
     @classmethod
     def load(cls, path: PathLike, *, device: torch.device | str | None = "cpu") -> Self:
-        """Open what `save` wrote, in this or any earlier release. No code in the file is run."""
+        """Open what `save` wrote, in this or any earlier release. No code in the file is run.
+
+        Args:
+            path: the file.
+            device: where the model is put.
+
+        Examples:
+            >>> MLP([4, 8, 3]).save("model.safetensors")
+            >>> MLP.load("model.safetensors").sizes
+            [4, 8, 3]
+        """
         metadata, tensors = storage.read(path)
         try:
             model = cls.from_layers(*storage.restore(metadata, tensors))

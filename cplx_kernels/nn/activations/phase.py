@@ -8,7 +8,9 @@ __all__ = ["Cardioid", "ZReLU"]
 class ZReLU(Activation):
     """z where both of its parts are positive, else 0, elementwise.
 
-    Example:
+    The input has any shape, and the output has the same. Its name as an `activation` is "zrelu".
+
+    Examples:
         >>> ck.nn.ZReLU()(torch.tensor([1 + 2j, 1 - 2j]))
         tensor([1.+2.j, 0.+0.j])
     """
@@ -19,7 +21,9 @@ class ZReLU(Activation):
 class Cardioid(Activation):
     """z (1 + cos arg z) / 2, elementwise. On the real axis it is ReLU.
 
-    Example:
+    The input has any shape, and the output has the same. Its name as an `activation` is "cardioid".
+
+    Examples:
         >>> ck.nn.Cardioid()(torch.tensor([3 + 4j]))
         tensor([2.4000+3.2000j])
     """

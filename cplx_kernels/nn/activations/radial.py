@@ -12,7 +12,9 @@ __all__ = ["Abs", "Abs2", "Gaussian", "Lorentzian", "ModReLU", "OddRational"]
 class Abs(Activation):
     """|z|, elementwise, as a real tensor.
 
-    Example:
+    The input has any shape, and the output has the same. Its name as an `activation` is "abs".
+
+    Examples:
         >>> ck.nn.Abs()(torch.tensor([3 + 4j]))
         tensor([5.])
     """
@@ -23,7 +25,9 @@ class Abs(Activation):
 class Abs2(Activation):
     """|z|^2, elementwise, as a real tensor.
 
-    Example:
+    The input has any shape, and the output has the same. Its name as an `activation` is "abs2".
+
+    Examples:
         >>> ck.nn.Abs2()(torch.tensor([3 + 4j]))
         tensor([25.])
     """
@@ -34,7 +38,9 @@ class Abs2(Activation):
 class Gaussian(Activation):
     """exp(-|z|^2), elementwise, as a real tensor.
 
-    Example:
+    The input has any shape, and the output has the same. Its name as an `activation` is "gaussian".
+
+    Examples:
         >>> ck.nn.Gaussian()(torch.tensor([1j]))
         tensor([0.3679])
     """
@@ -45,7 +51,10 @@ class Gaussian(Activation):
 class Lorentzian(Activation):
     """1 / (1 + |z|^2), elementwise, as a real tensor.
 
-    Example:
+    The input has any shape, and the output has the same. Its name as an `activation` is
+    "lorentzian".
+
+    Examples:
         >>> ck.nn.Lorentzian()(torch.tensor([1j]))
         tensor([0.5000])
     """
@@ -56,7 +65,10 @@ class Lorentzian(Activation):
 class OddRational(Activation):
     """z / (1 + |z|^2), elementwise.
 
-    Example:
+    The input has any shape, and the output has the same. Its name as an `activation` is
+    "odd_rational".
+
+    Examples:
         >>> ck.nn.OddRational()(torch.tensor([1 + 1j]))
         tensor([0.3333+0.3333j])
     """
@@ -67,13 +79,15 @@ class OddRational(Activation):
 class ModReLU(Activation):
     """relu(|z| + bias) z / |z|, elementwise, and 0 at 0. The bias is real and learnable.
 
+    The input has any shape, and the output has the same. Its name as an `activation` is "modrelu".
+
     Args:
         num_features: 1 for one bias, or the size of axis `dim` for a bias for each feature.
         bias: its initial value.
         device, dtype: of the bias. A complex dtype stands for the real one of its parts.
         dim: the axis of the features. A fused one uses the layer's output features instead.
 
-    Example:
+    Examples:
         >>> ck.nn.ModReLU(bias=-1.0)(torch.tensor([3 + 4j, 0.5j])).detach()
         tensor([2.4000+3.2000j, 0.0000+0.0000j])
     """

@@ -18,7 +18,9 @@ _NUMBERS: Any = (float, numbers.Real)  # The first is quicker to test for.
 class Identity(Activation):
     """z, unchanged. Like `torch.nn.Identity`, it ignores any arguments.
 
-    Example:
+    The input has any shape, and the output has the same. Its name as an `activation` is "identity".
+
+    Examples:
         >>> ck.nn.Identity()(torch.tensor([3 + 4j]))
         tensor([3.+4.j])
     """
@@ -32,7 +34,9 @@ class Identity(Activation):
 class Tanh(Activation):
     """The holomorphic tanh z, elementwise. It has poles at i pi (n + 1/2).
 
-    Example:
+    The input has any shape, and the output has the same. Its name as an `activation` is "tanh".
+
+    Examples:
         >>> ck.nn.Tanh()(torch.tensor([1 + 1j]))
         tensor([1.0839+0.2718j])
     """
@@ -43,7 +47,9 @@ class Tanh(Activation):
 class Sin(Activation):
     """The holomorphic sin z, elementwise. It grows as exp |Im z|.
 
-    Example:
+    The input has any shape, and the output has the same. Its name as an `activation` is "sin".
+
+    Examples:
         >>> ck.nn.Sin()(torch.tensor([1 + 1j]))
         tensor([1.2985+0.6350j])
     """
@@ -56,7 +62,9 @@ class LogCosh(Activation):
 
     The imaginary part lies in [-pi, pi]. The derivative is tanh z, with poles at i pi (n + 1/2).
 
-    Example:
+    The input has any shape, and the output has the same. Its name as an `activation` is "log_cosh".
+
+    Examples:
         >>> ck.nn.LogCosh()(torch.tensor([100 + 1j]))
         tensor([99.3069+1.j])
     """
@@ -67,6 +75,8 @@ class LogCosh(Activation):
 class Gabor(Activation):
     """The Gabor wavelet exp(i omega z - scale^2 |z|^2), elementwise.
 
+    The input has any shape, and the output has the same. Its name as an `activation` is "gabor".
+
     Args:
         omega: the frequency of the wave.
         scale: the inverse width of its envelope.
@@ -74,7 +84,7 @@ class Gabor(Activation):
             `torch.nn.Parameter` of your own: one value, or one for each index of the last axis.
         device, dtype: of new parameters. A complex dtype stands for the real one of its parts.
 
-    Example:
+    Examples:
         >>> ck.nn.Gabor(omega=2, scale=1)(torch.tensor([0.5]))
         tensor([0.4208+0.6553j])
     """

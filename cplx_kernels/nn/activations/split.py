@@ -12,10 +12,12 @@ __all__ = ["GELU", "CReLU", "LeakyReLU", "PReLU", "Real", "Softshrink", "SplitSi
 class CReLU(Activation):
     """Split ReLU: max(Re z, 0) + i max(Im z, 0), elementwise.
 
+    The input has any shape, and the output has the same. Its name as an `activation` is "relu".
+
     Args:
         inplace: write the result into the input, if that is complex. A fused one ignores it.
 
-    Example:
+    Examples:
         >>> ck.nn.CReLU()(torch.tensor([1 - 2j, -3 + 4j]))
         tensor([1.+0.j, 0.+4.j])
     """
@@ -33,11 +35,14 @@ class CReLU(Activation):
 class LeakyReLU(Activation):
     """Split leaky ReLU: each part x becomes x if it is positive, else negative_slope * x.
 
+    The input has any shape, and the output has the same. Its name as an `activation` is
+    "leaky_relu".
+
     Args:
         negative_slope: the slope below 0.
         inplace: write the result into the input, if that is complex. A fused one ignores it.
 
-    Example:
+    Examples:
         >>> ck.nn.LeakyReLU(0.5)(torch.tensor([1 - 2j]))
         tensor([1.-1.j])
     """
@@ -62,13 +67,15 @@ class PReLU(Activation):
     `weight` is complex, of shape (num_parameters,). Its real part holds the slopes of Re z, and its
     imaginary part those of Im z.
 
+    The input has any shape, and the output has the same. Its name as an `activation` is "prelu".
+
     Args:
         num_parameters: 1 for one pair of slopes, or the size of axis `dim` for one a channel.
         init: the initial value of every slope.
         device, dtype: of the weight. A real dtype stands for the complex one of that width.
         dim: the axis of the channels. A fused one uses the layer's output features instead.
 
-    Example:
+    Examples:
         >>> ck.nn.PReLU()(torch.tensor([1 - 4j, -8 + 1j])).detach()
         tensor([ 1.-1.j, -2.+1.j])
     """
@@ -115,10 +122,12 @@ class PReLU(Activation):
 class GELU(Activation):
     """Split GELU: each part x becomes x Phi(x), where Phi is the normal distribution function.
 
+    The input has any shape, and the output has the same. Its name as an `activation` is "gelu".
+
     Args:
         approximate: only "none", the exact form.
 
-    Example:
+    Examples:
         >>> ck.nn.GELU()(torch.tensor([1 - 1j]))
         tensor([0.8413-0.1587j])
     """
@@ -134,7 +143,10 @@ class GELU(Activation):
 class SplitTanh(Activation):
     """tanh(Re z) + i tanh(Im z), elementwise. It is bounded, which `Tanh` is not.
 
-    Example:
+    The input has any shape, and the output has the same. Its name as an `activation` is
+    "split_tanh".
+
+    Examples:
         >>> ck.nn.SplitTanh()(torch.tensor([1 - 2j]))
         tensor([0.7616-0.9640j])
     """
@@ -145,7 +157,10 @@ class SplitTanh(Activation):
 class SplitSigmoid(Activation):
     """Split logistic sigmoid: each part x becomes 1 / (1 + exp(-x)).
 
-    Example:
+    The input has any shape, and the output has the same. Its name as an `activation` is
+    "split_sigmoid".
+
+    Examples:
         >>> ck.nn.SplitSigmoid()(torch.tensor([1 + 0j]))
         tensor([0.7311+0.5000j])
     """
@@ -156,10 +171,13 @@ class SplitSigmoid(Activation):
 class Softshrink(Activation):
     """Split soft shrinkage: each part moves toward 0 by `lambd`, and stops there.
 
+    The input has any shape, and the output has the same. Its name as an `activation` is
+    "softshrink".
+
     Args:
         lambd: how far a part moves. It must not be negative.
 
-    Example:
+    Examples:
         >>> ck.nn.Softshrink(1.0)(torch.tensor([3 - 0.5j]))
         tensor([2.+0.j])
     """
@@ -182,7 +200,9 @@ class Softshrink(Activation):
 class Real(Activation):
     """Re z, elementwise, as a real tensor. Fused, it halves the arithmetic of the product.
 
-    Example:
+    The input has any shape, and the output has the same. Its name as an `activation` is "real".
+
+    Examples:
         >>> ck.nn.Real()(torch.tensor([3 + 4j]))
         tensor([3.])
     """

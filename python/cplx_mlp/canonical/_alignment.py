@@ -123,6 +123,17 @@ def align(model: MLP, to: MLP) -> MLP:
 
     The result has the function, input scaling and labels of `model`. The search is local: it
     finds a moved copy of `to`, but otherwise need not find the nearest arrangement.
+
+    Args:
+        model: the model to move. It is not changed.
+        to: the model to move it toward.
+
+    Examples:
+        >>> model = cplx_mlp.MLP([3, 4, 2], "tanh")
+        >>> moved = cplx_mlp.canonical.canonicalize(model)  # the same function, with other weights
+        >>> back = align(moved, to=model)
+        >>> torch.allclose(back.layers[0].weight, model.layers[0].weight, atol=1e-5)
+        True
     """
     check_pair(model, to, ("the model", "the target"), same_shape=True)
     layers, target = read(model), read(to)
@@ -147,6 +158,15 @@ def merge(models: Iterable[MLP]) -> MLP:
     """Align models of one architecture, and return the mean of their weights.
 
     The result has the first model's input scaling, order of labels, precision and device.
+
+    Args:
+        models: one or more. They are not changed.
+
+    Examples:
+        >>> model = cplx_mlp.MLP([3, 4, 2], "tanh")
+        >>> moved = cplx_mlp.canonical.canonicalize(model)  # the same function, with other weights
+        >>> bool(cplx_mlp.canonical.equivalent(merge([model, moved]), model))
+        True
     """
     models = list(models)
     if not models:

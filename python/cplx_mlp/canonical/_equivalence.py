@@ -113,9 +113,22 @@ def _proof(model: MLP) -> str | None:
 def equivalent(a: MLP, b: MLP, *, rtol: float = 1e-5) -> Equivalence:
     """Tell whether symmetries turn one model into the other, once both are reduced.
 
-    Each unit's weights and bias may be off by `rtol` of their length. A weight counts by the size
-    of what it multiplies, and the model's inputs, after their saved scaling, are taken to be near
-    1. Widths, biases, precisions, input scalings and the order of labels may differ.
+    Args:
+        a, b: the models. Their widths, biases, precisions, input scalings and order of labels may
+            differ.
+        rtol: each unit's weights and bias may be off by this share of their length. A weight counts
+            by the size of what it multiplies, and the inputs are taken to be near 1 after their
+            saved scaling.
+
+    Returns:
+        An answer that is truthy if the models are the same, with a `.reason`. Its `.conclusive` is
+        False for a "no" that only means that no known symmetry relates the two.
+
+    Examples:
+        >>> model = cplx_mlp.MLP([3, 4, 2], "tanh")
+        >>> moved = cplx_mlp.canonical.canonicalize(model)  # the same function, with other weights
+        >>> bool(equivalent(model, moved))
+        True
     """
     if not 0 <= rtol < 1:
         raise ValueError(f"rtol is {rtol}; a number from 0 up to, but not including, 1 is needed")

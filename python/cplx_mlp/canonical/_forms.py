@@ -78,6 +78,15 @@ def reduce(model: MLP) -> MLP:
 
     Dead and constant mean that all outgoing, or all incoming, weights are exactly zero. Duplicates
     agree to within rounding after a symmetry. The units that stay keep their order and scale.
+
+    Args:
+        model: it is not changed.
+
+    Examples:
+        >>> model = cplx_mlp.MLP([3, 4, 2], "tanh")
+        >>> model.layers[1].weight.data[:, 0] = 0  # nothing reads the first hidden unit
+        >>> reduce(model).sizes
+        [3, 3, 2]
     """
     layers = read(model)
     reduce_layers(layers)
@@ -89,6 +98,14 @@ def canonicalize(model: MLP) -> MLP:
 
     Models that differ by a symmetry give the same weights up to rounding, unless they lie on one of
     the jumps that any such rule has. To compare models, use `equivalent`, which has none.
+
+    Args:
+        model: it is not changed.
+
+    Examples:
+        >>> model, x = cplx_mlp.MLP([3, 4, 2], "relu"), torch.randn(5, 3)
+        >>> torch.allclose(canonicalize(model)(x), model(x), atol=1e-5)
+        True
     """
     layers = read(model)
     reduce_layers(layers)
