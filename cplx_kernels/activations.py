@@ -120,7 +120,8 @@ def _to_fuse(activation: ActivationLike, even_if_wrapped: bool = False) -> Unpac
             f"it: pass ck.nn.{MODULES[activation].__name__}(...)"
         )
     if isinstance(activation, Formula):
-        return activation
+        # As a plain tuple: torch 2.11 cannot compile the sum of a tuple and a named one.
+        return activation.name, activation.constants, activation.parameter
     if kind in _REAL_ONLY:
         raise TypeError(
             f"torch.nn.{kind.__name__} does not take complex tensors; ck.nn.{_REAL_ONLY[kind]} "
