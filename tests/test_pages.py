@@ -1,0 +1,38 @@
+"""The manual's code runs, and prints what its page shows."""
+
+import contextlib
+import io
+import re
+from pathlib import Path
+
+import pytest
+
+from cplx_kernels.acceleration import table
+from tests.interop.conftest import peer  # noqa: F401
+
+ROOT = Path(__file__).parents[1]
+#: Each page, with a class of the other library that its code needs.
+PAGES = {
+    "README.md": "torchcvnn.Cardioid",
+    "docs/accelerate.md": "torchcvnn.Cardioid",
+    "docs/migrating.md": "complexPyTorch.ComplexLinear",
+    "docs/tutorial.md": None,
+}
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("page", PAGES)
+def test_a_page_runs_and_prints_what_it_shows(page, peer, tmp_path, monkeypatch):  # noqa: F811
+    """What a Python block prints must stand in the next block, which has no language."""
+    if PAGES[page]:
+        peer(PAGES[page])
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(table, "_ADAPTERS", dict(table._ADAPTERS))
+    blocks = re.findall(r"^```(\w*)\n(.*?)^```$", (ROOT / page).read_text("utf-8"), re.M | re.S)
+    assert "python" in dict(blocks)
+    names = {}
+    for (language, code), (after, shown) in zip(blocks, [*blocks[1:], ("", "")], strict=True):
+        if language == "python":
+            with contextlib.redirect_stdout(io.StringIO()) as printed:
+                exec(code, names)
+            assert printed.getvalue() == ("" if after else shown)
