@@ -55,7 +55,7 @@ def _named(name: str, axes: int, function: Callable[..., Any]) -> Callable[..., 
     function.__doc__ = (function.__doc__ or "").format(
         name=function.__name__,
         sizes=("L", "H, W", "D, H, W")[axes - 1],
-        options="output_size alone" if name.startswith("adaptive") else options,
+        options="output_size" if name.startswith("adaptive") else options,
         shape=shape,
         halved=halved,
     )
@@ -107,7 +107,7 @@ def _mean_pool_of(name: str, axes: int) -> Callable[..., Tensor]:
 
         Args:
             input: ([N,] C, {sizes}).
-            *arguments, **options: those of `torch.nn.functional.{name}`, which are
+            *arguments, **options: those of `torch.nn.functional.{name}`, namely
                 {options}.
 
         Returns:

@@ -5,12 +5,11 @@ import inspect
 from pathlib import Path
 
 import griffe
+import torch
 from mkdocs.structure.files import File
 
 ROOT = Path(__file__).resolve().parents[1]
 PARSING = {
-    "returns_multiple_items": False,
-    "returns_named_value": False,
     "warn_missing_types": False,
     "warn_unknown_params": False,  # One line may explain several. The tests check the names.
 }
@@ -44,11 +43,14 @@ def _function(name, value, docstring=None):
 
 def _described(name, value):
     """A function, or a class with those of its own methods that have an example."""
-    docstring = griffe.Docstring(inspect.getdoc(value), parser="google", parser_options=PARSING)
+    # Griffe would read "Returns" as a list of names and types. Under another title it stays prose.
+    text = inspect.getdoc(value).replace("\nReturns:\n", "\nResult:\n")
+    docstring = griffe.Docstring(text, parser="google", parser_options=PARSING)
     if not inspect.isclass(value):
         return _function(name, value, docstring)
     cls = griffe.Class(name, docstring=docstring)
-    cls.set_member("__init__", _function("__init__", value))
+    takes_nothing = value.__init__ is torch.nn.Module.__init__  # It refuses its *args.
+    cls.set_member("__init__", _function("__init__", (lambda: None) if takes_nothing else value))
     for key in vars(value):
         method = getattr(value, key)
         if inspect.isroutine(method) and ">>> " in (method.__doc__ or ""):

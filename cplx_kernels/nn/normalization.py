@@ -140,8 +140,8 @@ class LayerNorm(AffineNorm):
         activation: as for `ck.linear`. Its features are the last axis.
 
     Attributes:
-        weight: real, (*normalized_shape, 2, 2), starting at I / sqrt 2. With `whiten=False` it is
-            (*normalized_shape, 2).
+        weight: real, (*normalized_shape, 2, 2), starting at I / sqrt 2. With `whiten=False` it has
+            one axis of 2.
         bias: complex, normalized_shape, starting at 0.
 
     Shape:

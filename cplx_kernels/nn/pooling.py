@@ -138,7 +138,7 @@ class AdaptiveAvgPool1d(torch.nn.AdaptiveAvgPool1d):
     """Takes the complex mean over windows that are chosen to give an output of a fixed size.
 
     Args:
-        output_size: L'.
+        output_size: the output's length, L'.
 
     Shape:
         ([N,] C, L) to ([N,] C, L').

@@ -113,7 +113,7 @@ def layer_norm(
     Args:
         input: (..., *normalized_shape), complex or real.
         normalized_shape: the sizes of the axes that are normalised together.
-        weight: (*normalized_shape, 2, 2), real, or (*normalized_shape, 2) with `whiten=False`.
+        weight: (*normalized_shape, 2, 2), real. With `whiten=False` it has one axis of 2.
         bias: normalized_shape, complex. It and the weight may be None.
         eps, whiten, activation: as for `batch_norm`. The activation's features are the last axis.
 
