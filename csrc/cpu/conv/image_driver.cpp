@@ -67,15 +67,16 @@ class ImagePlan {
   void for_each_block(const Layout& layout, int64_t phases, Patches<Real> source,
                       int64_t workspace_bytes, const Work& work) const {
     const int64_t together = groups_at_once(c_.groups, channels_);
+    // While a task multiplies one block it fetches the next, so it takes several if there are many.
+    const int64_t in_a_row = std::clamp<int64_t>(layout.blocks / (8 * threads_.count), 1, 16);
     Grid grid{
         ceil_div(c_.groups, together),
         together > 1 ? Axis(1, 1, 1) : Axis(channels_, kRowMultiple, most_rows(layout, phases)),
-        Axis(layout.blocks, 1, 1)};
+        Axis(layout.blocks, 1, in_a_row)};
     // Cutting the rows repeats the packing, so it is only for threads that would have nothing to
     // do.
     if (grid.count() < 4 * threads_.count) grid.share_among(threads_.count);
-    const int64_t pitch = round_up(layout.lanes, kSlack) + 16,
-                  line = 2 * pitch * layout.inner().phases;
+    const int64_t pitch = round_up(layout.lanes, kSlack) + 16;
     const int64_t patches = patch_reals(source.capacity, layout.channel_size);
     source.image = image_, source.step = layout.inner().step,
     source.channel_size = layout.channel_size;
@@ -86,11 +87,8 @@ class ImagePlan {
       const int64_t rows =
           at_most(c_.groups * channels_ - first, together > 1 ? together * channels_ : block.rows);
       const int64_t sums = 2 * pitch * phases * rows;
-      Scratch scratch(workspace_bytes + (patches + sums + line) * sizeof(Real));
-      thread_local std::vector<Segment> segments;
-      layout.sources(block.col, segments);
+      Scratch scratch(workspace_bytes + (patches + sums) * sizeof(Real));
       Patches<Real> own = source;
-      own.segments = segments.data(), own.segment_count = segments.size();
       own.planes = scratch.take<Real>(patches);
       ImageTask<Real> task{.first = first,
                            .last = first + rows,
@@ -100,9 +98,18 @@ class ImagePlan {
                            .epilogue = c_.epilogue,
                            .real_part = c_.real_part,
                            .sums = scratch.take<Real>(sums),
-                           .line = scratch.take<Real>(line),
                            .sums_pitch = pitch};
-      work(task, own, block.col, scratch.take<char>(workspace_bytes));
+      void* workspace = scratch.take<char>(workspace_bytes);
+      thread_local std::vector<Segment> segments, next;
+      layout.sources(block.col, next);
+      for (int64_t i = block.col, end = i + block.cols; i < end; ++i) {
+        segments.swap(next);
+        i + 1 < end ? layout.sources(i + 1, next) : next.clear();
+        Patches<Real> patches = own;
+        patches.segments = all_of(segments), patches.next_segments = all_of(next);
+        ImageTask<Real> each = task;
+        work(each, patches, i, workspace);
+      }
     });
   }
 
@@ -110,7 +117,7 @@ class ImagePlan {
   static bool aim(ImageTask<Real>& task, const Layout& layout, int64_t block, int64_t outer_phase) {
     thread_local std::vector<Segment> targets;
     task.lanes = layout.targets(block, outer_phase, targets);
-    task.targets = targets.data(), task.target_count = targets.size();
+    task.targets = all_of(targets);
     return task.lanes > 0;
   }
 

@@ -32,6 +32,7 @@ void direct(const ImageTask<Real>& task, Patches<Real>& source, void* workspace)
   const bool few =
       task.thin && has_dense_rows(task.epilogue.y) && task.source_channels <= source.capacity;
   ImageTask<Real> t = task;
+  Fetches fetches;
   for (; t.first < task.last; t.first = t.last) {
     t.last = few ? at_most(task.last, t.first + 2) : task.last;
     for (int64_t row = t.first, count; row < t.last; row += count) {
@@ -42,7 +43,7 @@ void direct(const ImageTask<Real>& task, Patches<Real>& source, void* workspace)
         const View weight = offset(phase.weight, 0, row, 0);
         const Depth depth(t.source_channels * phase.taps, t.channels_at_once * phase.taps,
                           t.thin ? kThinDepth : kPatchDepth);
-        PatchColumns columns(source, task, phase, group);
+        PatchColumns columns(source, task, phase, group, fetches);
         if (t.thin || phase.taps == 0) {
           thin_product(weight, count, depth, source.image.complex, columns, sums_of(t, i, row));
         } else {

@@ -12,15 +12,19 @@ struct Segment {
   int64_t at, count, span, sample, pixel;
 };
 
+struct Segments {
+  const Segment *begin = nullptr, *end = nullptr;
+};
+
 // One block of an image, and room to pack `capacity` of its channels into three planes.
 template <typename Real>
 struct Patches {
   ViewOf<Real> image;
   int64_t step;  // between the pixels of a segment
-  const Segment* segments;
-  int64_t segment_count, channel_size, capacity;
+  int64_t channel_size, capacity;
   Real* planes;
   bool with_sum;
+  Segments segments, next_segments;  // of this block, and of the one that its task takes next
 
   // The channels that are packed, and whether any of their values is huge.
   int64_t first = 0, last = 0;
@@ -52,15 +56,13 @@ struct ImageTask {
   const Phase<Real>* phases;
   int64_t phase_count;
   // Lane i of phase p is element i phase_count + p of a row. Counts are in those elements.
-  const Segment* targets;
-  int64_t target_count;
+  Segments targets;
   EpilogueOf<Real> epilogue;
   bool real_part;
   // The microkernel would be mostly idle, so weights are not packed and there are four products.
   bool thin;
   int64_t channels_at_once;  // in a block of depth
   Real* sums;                // [phase][channel][part][sums_pitch]
-  Real* line;                // room for one row with its phases interleaved
   int64_t sums_pitch;
 };
 

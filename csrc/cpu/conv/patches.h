@@ -4,7 +4,7 @@
 #include "../product/range.h"
 #include "../simd/access.h"
 #include "../simd/prefetch.h"
-#include "kernels.h"
+#include "fetches.h"
 
 namespace cplx::CPLX_UNIT {
 
@@ -37,7 +37,7 @@ __attribute__((noinline)) Vec pack_channels_first(const Patches<Real>& p) {
   PlaneWriter<kComplex, kWithSum> writer{plane_size(p)};
   const View image = p.image;
   const int64_t step = kStep ? kStep : p.step;
-  const Segment *const begin = p.segments, *const end = begin + p.segment_count;
+  const auto [begin, end] = p.segments;
   for (int64_t channel = p.first; channel < p.last; ++channel) {
     Real* packed = p.planes + (channel - p.first) * p.channel_size;
     for (const Segment* s = begin; s < end; ++s) {
@@ -79,7 +79,7 @@ __attribute__((noinline)) Vec pack_channels_last(const Patches<Real>& p) {
   const Vec sign = splat(image.conjugate ? -1 : 1);
   const int64_t channels = p.last - p.first, channel_size = p.channel_size;
   const int64_t pitch = p.step * image.col_stride;
-  const Segment *s = p.segments, *const last = s + p.segment_count - 1;
+  const Segment *s = p.segments.begin, *const last = p.segments.end - 1;
   for (int64_t at = 0; at < last->at + last->span; at += kLanes) {
     const Real* pixels[kLanes];
     for (int i = 0; i < kLanes; ++i) {
@@ -120,9 +120,9 @@ Vec pack_with(const Patches<Real>& p) {
 }
 
 // Sees to it that channels [first, last) are packed. If they are not, as many more follow them as
-// fit, up to `end`.
-inline void pack_channels(Patches<Real>& p, int64_t first, int64_t last, int64_t end) {
-  if (first >= p.first && last <= p.last) return;
+// fit, up to `end`, and the result is true.
+inline bool pack_channels(Patches<Real>& p, int64_t first, int64_t last, int64_t end) {
+  if (first >= p.first && last <= p.last) return false;
   p.first = first, p.last = at_most(end, first + p.capacity);
   const Vec largest = p.with_sum        ? pack_with<true, true>(p)
                       : p.image.complex ? pack_with<true, false>(p)
@@ -133,6 +133,7 @@ inline void pack_channels(Patches<Real>& p, int64_t first, int64_t last, int64_t
     Real* slack = p.planes + plane * plane_size(p) + (p.last - p.first) * p.channel_size;
     for (int i = 0; i < kSlack; i += kLanes) store(slack + i, Vec{});
   }
+  return true;
 }
 
 // The Columns of blocked.h, with the depth running along (channel, tap).
@@ -153,8 +154,10 @@ class PatchColumns {
   };
 
   PatchColumns(Patches<Real>& patches, const ImageTask<Real>& t, const Phase<Real>& phase,
-               int64_t group)
+               int64_t group, Fetches& fetches)
       : patches_(patches),
+        task_(t),
+        fetches_(fetches),
         phase_(phase),
         channel_(group * t.source_channels),
         end_(ceil_div(t.last, t.channels) * t.source_channels),
@@ -165,7 +168,14 @@ class PatchColumns {
   void load(int64_t k, int depth) {
     if (depth == 0) return;
     const int64_t taps = phase_.taps, first = channel_ + k / taps;
-    pack_channels(patches_, first, channel_ + ceil_div(k + depth, taps), end_);
+    if (pack_channels(patches_, first, channel_ + ceil_div(k + depth, taps), end_)) {
+      fetches_.later =
+          Runs::after(patches_, task_.first / task_.channels * task_.source_channels, end_);
+    }
+    const bool last_phase = &phase_ == task_.phases + task_.phase_count - 1;
+    if (last_phase && k + depth == taps * task_.source_channels) {
+      fetches_.sooner = Runs::written_by(task_);
+    }
     range_.huge = patches_.huge;
     int64_t start = packed_channel(patches_, first) - patches_.planes, tap = k % taps;
     for (int i = 0; i < depth; ++i) {
@@ -173,6 +183,8 @@ class PatchColumns {
       if (++tap == taps) tap = 0, start += patches_.channel_size;
     }
   }
+
+  Lines upcoming() { return fetches_.next(); }
 
   Panel panel(int i) const {
     return {{patches_.planes + i * kTileCols, places_},
@@ -184,6 +196,8 @@ class PatchColumns {
  private:
   static_assert(kBlockDepth >= kPatchDepth);
   Patches<Real>& patches_;
+  const ImageTask<Real>& task_;
+  Fetches& fetches_;
   const Phase<Real>& phase_;
   int64_t channel_, end_;  // where the depth starts, and where the task's last group ends
   int lanes_;

@@ -68,6 +68,10 @@ class Scratch {
   Line* next_;
 };
 
+inline Segments all_of(const std::vector<Segment>& segments) {
+  return {segments.data(), segments.data() + segments.size()};
+}
+
 // Groups with few channels are taken several at a time, so that channels-last lines are used whole.
 inline int64_t groups_at_once(int64_t groups, int64_t channels) {
   return at_most(groups, ceil_div(16, channels));

@@ -24,59 +24,54 @@ inline SumRows sums_of(const ImageTask<Real>& t, int64_t phase, int64_t channel)
   return SumRows{t.sums, t.sums_pitch}.from(phase * (t.last - t.first) + channel - t.first);
 }
 
-// Lines that follow each other in the image are joined, so that the epilogue sees long runs.
-inline void unpack_channels_first(const ImageTask<Real>& t) {
-  const int64_t phases = t.phase_count;
-  const SumRows run{t.line, phases * t.sums_pitch};
-  const Segment* const end = t.targets + t.target_count;
-  for (int64_t channel = t.first; channel < t.last; ++channel) {
-    const SumRows even = sums_of(t, 0, channel), odd = sums_of(t, phases > 1, channel);
-    for (const Segment *s = t.targets, *start = s; s < end; start = s) {
-      const auto carries_on = [&](int64_t length) {
-        return s < end && s->sample == start->sample && s->pixel == start->pixel + length;
-      };
-      SumRows source = run;
-      int64_t length = s++->count;
-      if (phases == 1 && (length >= 8 * kLanes || !carries_on(length))) {
-        source = {even.data + start->at, even.pitch};
-      } else {
-        for (s = start, length = 0; carries_on(length); length += s++->count) {
-          const int64_t at = s->at, count = s->count;
-          if (phases == 1) {
-            for (int64_t i = 0; i < count; i += kLanes) run.set(length + i, even.get(at + i));
-          } else if (phases == 2) {
-            for (int64_t i = 0; i < count; i += 2 * kLanes) {
-              const Complex a = even.get(at + i / 2), b = odd.get(at + i / 2);
-              run.set(length + i, {shuffle<zip_low>(a.re, b.re), shuffle<zip_low>(a.im, b.im)});
-              run.set(length + i + kLanes,
-                      {shuffle<zip_high>(a.re, b.re), shuffle<zip_high>(a.im, b.im)});
-            }
-          } else {
-            for (int64_t phase = 0; phase < phases; ++phase) {
-              const Real* from = sums_of(t, phase, channel).data + at;
-              for (int64_t i = length + phase; i < length + count; i += phases, ++from) {
-                run.data[i] = *from, run.data[run.pitch + i] = from[t.sums_pitch];
-              }
-            }
-          }
+// A stage of pieces of lines is found once, and then taken through the epilogue in each channel.
+template <int kPhases>
+void unpack_channels_first(const ImageTask<Real>& t) {
+  const int64_t phases = kPhases ? kPhases : t.phase_count;
+  Piece pieces[kStage];
+  int64_t starts[kStage];  // counting the lanes of all phases, interleaved
+  int count = 0;
+  const auto flush = [&] {
+    for (int64_t channel = t.first; channel < t.last; ++channel) {
+      const SumRows even = sums_of(t, 0, channel), odd = sums_of(t, phases > 1, channel);
+      finish_pieces(t.epilogue, channel, pieces, count, [&](int i) {
+        const uint64_t start = starts[i];
+        if constexpr (kPhases == 1) return even.get(start);
+        if constexpr (kPhases == 2) {
+          const Complex a = even.get(start / 2), b = odd.get(start / 2);
+          return Complex{shuffle<zip_low>(a.re, b.re), shuffle<zip_low>(a.im, b.im)};
         }
-      }
-      finish_from(t.epilogue, {start->sample, channel, start->pixel, 1, length},
-                  [=](int, int lane) { return source.get(lane); });
+        Complex z{};
+        for (int64_t j = 0, at = start / phases, phase = start % phases; j < pieces[i].count; ++j) {
+          const Real* from = sums_of(t, phase, channel).data + at;
+          z.re[j] = *from, z.im[j] = from[t.sums_pitch];
+          if (++phase == phases) phase = 0, ++at;
+        }
+        return z;
+      });
+    }
+    count = 0;
+  };
+  for (const Segment* s = t.targets.begin; s < t.targets.end; ++s) {
+    for (int64_t i = 0; i < s->count; i += kLanes) {
+      starts[count] = s->at * phases + i;
+      pieces[count] = {s->sample, s->pixel + i, int(at_most(kLanes, s->count - i))};
+      if (++count == kStage) flush();
     }
   }
+  if (count) flush();
 }
 
 // Squares of channels x lanes are transposed, and end in the epilogue as rows of pixels.
 inline void unpack_channels_last(const ImageTask<Real>& t) {
   constexpr int kVectors = 4;
   const int64_t phases = t.phase_count;
-  const Segment* const end = t.targets + t.target_count;
+  const Segment* const end = t.targets.end;
   for (int64_t phase = 0; phase < phases; ++phase) {
     // Rows are the pixels of this phase, from wherever each run starts.
     const Epilogue rows = with_views(
         t.epilogue, [&](View view) { return view.col_stride *= phases, transposed(view); });
-    const Segment* first = t.targets;
+    const Segment* first = t.targets.begin;
     const auto lanes_in = [&](const Segment* s) { return ceil_div(s->count - phase, phases); };
     for (int64_t at = 0; at < t.lanes; at += kLanes) {
       while (first < end && first->at + lanes_in(first) <= at) ++first;
@@ -112,7 +107,10 @@ inline void unpack_channels_last(const ImageTask<Real>& t) {
 }
 
 inline void unpack(const ImageTask<Real>& t) {
-  has_dense_rows(t.epilogue.y) ? unpack_channels_first(t) : unpack_channels_last(t);
+  if (!has_dense_rows(t.epilogue.y)) return unpack_channels_last(t);
+  t.phase_count == 1   ? unpack_channels_first<1>(t)
+  : t.phase_count == 2 ? unpack_channels_first<2>(t)
+                       : unpack_channels_first<0>(t);
 }
 
 }  // namespace cplx::CPLX_UNIT

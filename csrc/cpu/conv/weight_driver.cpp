@@ -84,18 +84,11 @@ void run_weight(const Convolution<Real>& c, Threads threads) {
     for (int64_t i = blocks.start(split); i < blocks.start(split + 1); ++i) {
       layout.sources(i, sources);
       task.lanes = layout.targets(i, 0, targets);
-      Patches<Real> of_wide{wide,
-                            layout.inner().step,
-                            sources.data(),
-                            int64_t(sources.size()),
-                            layout.channel_size,
-                            capacity,
-                            wide_planes,
-                            with_sum};
-      Patches<Real> of_narrow{narrow,         1,
-                              targets.data(), int64_t(targets.size()),
-                              narrow_size,    kNarrowStrip,
-                              narrow_planes,  with_sum};
+      Patches<Real> of_wide{wide,           layout.inner().step, layout.channel_size,
+                            capacity,       wide_planes,         with_sum,
+                            all_of(sources)};
+      Patches<Real> of_narrow{narrow,        1,        narrow_size,    kNarrowStrip,
+                              narrow_planes, with_sum, all_of(targets)};
       kernel(task, of_wide, of_narrow);
     }
 

@@ -25,9 +25,11 @@ struct TransformedColumns {
   const Real* planes;
   int lanes;
   Range range;
+  Fetches& fetches;
 
   int count() const { return lanes; }
   void load(int64_t, int) const {}
+  Lines upcoming() const { return fetches.next(); }
   MatrixColumns<PlainStep>::Panel panel(int i) const {
     return {planes + i * WeightLayout::kPanel, range, true};
   }
@@ -109,6 +111,8 @@ inline void winograd(const ImageTask<Real>& t, Patches<Real>& source, void* work
   for (int64_t k = 0; k < t.source_channels; k += t.channels_at_once) {
     const int64_t depth = at_most(t.channels_at_once, t.source_channels - k);
     pack_channels(source, start + k, start + k + depth, start + k + depth);
+    Fetches fetches{k + depth == t.source_channels ? Runs::written_by(t) : Runs(),
+                    Runs::after(source, start, start + t.source_channels)};
     for (int i = 0; i < 4; ++i) {
       transform_row(t, source, i, space);
       for (int j = 0; j < 4; ++j) {
@@ -116,7 +120,7 @@ inline void winograd(const ImageTask<Real>& t, Patches<Real>& source, void* work
                                    t.last - t.first, true, space.weights, true);
         rows.then_read(Lines(offset(t.phases->weight, (4 * i + j + 1) % 16, t.first, k),
                              at_most(kStripRows, rows.count()), depth));
-        TransformedColumns columns{space.pixels[j], int(t.lanes), {source.huge}};
+        TransformedColumns columns{space.pixels[j], int(t.lanes), {source.huge}, fetches};
         multiply_block<PlainStep>(rows, columns, Depth(depth), terms_of(true, true, false),
                                   space.partial, ToPhases(t, i, j, k == 0));
       }

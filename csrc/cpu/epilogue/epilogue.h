@@ -95,4 +95,42 @@ CPLX_INLINE void finish_from(const Epilogue& e, const Block& tile, Sums sums) {
 // The same for sums that lie in memory row after row, `pitch` vectors apart.
 void finish(const Epilogue& e, const Block& tile, const Complex* sums, int pitch);
 
+// At most a vector of adjacent columns.
+struct Piece {
+  int64_t group, col;
+  int count;
+};
+
+// Ends at most kStage pieces of a row that has one bias and one parameter in all its groups, as an
+// image's channel has. sums(i) gives piece i.
+template <typename Sums>
+CPLX_INLINE void finish_pieces(const Epilogue& e, int64_t row, const Piece* pieces, int count,
+                               Sums sums) {
+  const auto of_row = [&](const View& view, Complex otherwise) {
+    if (!view.data) return otherwise;
+    const Real* p = offset(view, 0, row, 0).data;
+    return Complex{splat(p[0]), splat(!view.complex ? 0 : view.conjugate ? -p[1] : p[1])};
+  };
+  const Complex shift = of_row(e.bias, Complex{});
+  const Complex coefficients = of_row(e.activation.parameter, constants_of(e.activation));
+  Complex stage[kStage];
+  for (int i = 0; i < count; ++i) stage[i] = sums(i) + shift;
+  const auto write_stage = [&](const View& out) {
+    // Seen so, the groups are rows, and the compiler knows that those are dense.
+    Real* data = offset(out, 0, row, 0).data;
+    const auto write_all = [&](const View groups) __attribute__((always_inline)) {
+      for (int i = 0; i < count; ++i) {
+        write(groups, pieces[i].group, pieces[i].col, pieces[i].count, stage[i]);
+      }
+    };
+    out.complex ? write_all({data, 0, out.group_stride, 2})
+                : write_all({data, 0, out.group_stride, 1, false});
+  };
+  if (e.z.data) write_stage(e.z);
+  if (e.activation.formula != kIdentity) {
+    activate(e.activation.formula, stage, count, {&coefficients, 0});
+  }
+  write_stage(e.y);
+}
+
 }  // namespace cplx::CPLX_UNIT

@@ -6,7 +6,8 @@
 //            gives a RowTile of the strip.
 //   Columns  The operand that runs along the lanes. load(k, depth) packs a block of depth, and
 //            panel(i) gives its i-th kTileCols columns: their Range, whether they allow
-//            three_products, and a walk(plane) along the depth.
+//            three_products, and a walk(plane) along the depth. Each call of upcoming() gives
+//            more of the lines that it will read later.
 //   Sink     take(row, col, rows, cols, sums) gets each finished tile, and lines(...) are those
 //            that it will write.
 //
@@ -66,10 +67,15 @@ void multiply_block(Rows& rows, Columns& columns, const Depth& whole, Terms term
     for (int strip = 0; strip < height; strip += kStripRows) {
       const int end = at_most(height, strip + kStripRows), next = end < height ? end : 0;
       rows.load(strip, end - strip, k, depth);
-      // While this strip is multiplied, the next one is fetched.
-      Ahead ahead{{},
-                  rows.lines(next, at_most(kStripRows, height - next), next ? k : k + depth,
-                             next ? depth : next_depth)};
+      // While a tile is multiplied, the microkernel fetches where it goes, then the next strip,
+      // and then whatever the columns need next.
+      Lines of_tile, of_strip = rows.lines(next, at_most(kStripRows, height - next),
+                                           next ? k : k + depth, next ? depth : next_depth);
+      const auto ahead = [&]() -> Lines& {
+        if (!of_tile.done()) return of_tile;
+        if (of_strip.done()) of_strip = columns.upcoming();
+        return of_strip;
+      };
 
       for (int row = strip, m; row < end; row += m) {
         const RowTile tile = rows.tile(row - strip);
@@ -80,7 +86,7 @@ void multiply_block(Rows& rows, Columns& columns, const Depth& whole, Terms term
           const int vectors = n > kLanes ? 2 : 1;
           ComplexTile &low = partial.low[index], &high = partial.high[index], total;
           ComplexTile& sums = next_depth ? low : total;
-          ahead.tile = k || next_depth ? lines_of(low) : sink.lines(row, col, m, n);
+          of_tile = k || next_depth ? lines_of(low) : sink.lines(row, col, m, n);
           {
             const Scales scales(tile.range, panel.range);
             const bool in_three = panel.three_products && !tile.range.huge && !panel.range.huge;

@@ -107,6 +107,8 @@ class MatrixColumns {
     }
   }
 
+  Lines upcoming() { return {}; }
+
   Panel panel(int i) const {
     return {packed_ + i * WeightLayout::kPanel, ranges_[i], three_products_[i]};
   }

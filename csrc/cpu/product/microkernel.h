@@ -65,9 +65,10 @@ inline Terms terms_of(bool complex_x, bool complex_w, bool real_part) {
 }
 
 // sums = earlier + x w, where `earlier` is the sum over previous blocks of depth, or null.
+// Each real product fetches some of the Lines that ahead() gives.
 template <typename Step, typename Panel>
 CPLX_INLINE void complex_product(const Real* x, const Panel& w, int rows, int vectors, int steps,
-                                 Terms terms, bool in_three, const Scales& scales, Ahead& ahead,
+                                 Terms terms, bool in_three, const Scales& scales, auto ahead,
                                  const ComplexTile* earlier, ComplexTile& sums) {
   using Walk = decltype(w.walk(kRe));
   static constexpr void (*kBySize[3][2])(const Real*, Walk, int, Lines&, RealTile&) = {
@@ -80,8 +81,7 @@ CPLX_INLINE void complex_product(const Real* x, const Panel& w, int rows, int ve
   int used = 0;
   const auto term = [&](bool needed, Plane of_x, Plane of_w) -> const RealTile& {
     if (!needed) return kZero;
-    multiply(x + of_x * InputLayout::kPlane, w.walk(of_w), steps,
-             ahead.tile.done() ? ahead.strip : ahead.tile, products[used]);
+    multiply(x + of_x * InputLayout::kPlane, w.walk(of_w), steps, ahead(), products[used]);
     return products[used++];
   };
   const auto combine = [&](auto element) {

@@ -54,10 +54,4 @@ class Lines {
   int64_t runs_ = 0, pitch_ = 0, run_bytes_ = 0;
 };
 
-// What the microkernel fetches while it multiplies: first where its own tile goes, then the next
-// strip of x.
-struct Ahead {
-  Lines tile, strip;
-};
-
 }  // namespace cplx::CPLX_UNIT
