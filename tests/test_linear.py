@@ -70,6 +70,18 @@ def test_shapes_that_span_blocks(hardware, shape, name, real):
     assert_matches(masked(ck.linear), masked(ck.reference.linear), *arguments, limit=4e-6)
 
 
+@pytest.mark.parametrize(("k", "n"), [(0, 3), (1, 4), (32, 3), (9, 8), (96, 7), (31, 13), (32, 16)])
+@pytest.mark.parametrize(("name", "real"), [("gelu", None), ("abs", "x"), (None, "weight")])
+def test_many_rows_against_a_narrow_weight(hardware, k, n, name, real):
+    check(*operands(101, k, n, hardware, real=real), name)
+
+
+@pytest.mark.parametrize("n", [3, 8, 11])
+def test_a_narrow_product_reads_any_layout(hardware, n):
+    x, weight, bias = operands(98, 2 * n, n, hardware)
+    check(x.mT.contiguous().mT[:, ::2].conj(), weight[:, :n].conj(), bias, "tanh", limit=3e-6)
+
+
 @pytest.mark.parametrize("leading", [(), (2, 3), (2, 1, 3)])
 def test_leading_dimensions(backend, leading):
     _, weight, bias = operands(1, 5, 7, backend)

@@ -26,16 +26,33 @@ ProductOf<Real> with_sides_swapped(ProductOf<Real> p) {
   return p;
 }
 
+// The narrow kernel needs enough rows to repay setting out the weight. Dot products beat it on very
+// few columns, and packing does on a full vector of them, unless the product is shallow.
+template <typename Real>
+bool suits_narrow(const ProductOf<Real>& p, int lanes) {
+  const bool at_its_best = p.n > kSkinnyRows && 2 * p.n <= lanes;
+  return p.m >= 96 && p.n > 2 && p.n <= lanes && p.k <= (at_its_best ? kNarrowDepth : 32);
+}
+
+// A task's packed weights take under half of this processor's L2. Below half of the set's widest
+// block, packing x again for each would cost more than that saves.
+template <typename Real>
+int64_t block_cols(const ProductKernels<Real>& kernels) {
+  const int64_t fit = level2_bytes() * 9 / 20 / (3 * sizeof(Real) * kernels.block_depth);
+  return std::clamp<int64_t>(fit, kernels.block_cols / 2, kernels.block_cols);
+}
+
 // Runs `p` once for each of `splits` ranges of its depth, with a result for each.
 template <typename Real>
 void run_tasks(ProductOf<Real> p, int64_t splits, int64_t result_pitch, Threads threads) {
-  if (p.n <= kSkinnyRows && p.n < p.m) p = with_sides_swapped(p);
   const auto& kernels = active<ProductKernels<Real>>();
+  const bool narrow = suits_narrow(p, kernels.tile_cols / 2);
+  if (!narrow && p.n <= kSkinnyRows && p.n < p.m) p = with_sides_swapped(p);
   const bool skinny = p.m <= kSkinnyRows;
-  const auto kernel = skinny ? kernels.skinny : kernels.packed;
+  const auto kernel = narrow ? kernels.narrow : skinny ? kernels.skinny : kernels.packed;
   threads = threads_for(work_of(p), threads);
   Grid grid{p.groups * splits, Axis(p.m, kernels.tile_rows, kernels.block_rows),
-            Axis(p.n, kernels.tile_cols, skinny ? kSkinnyCols : kernels.block_cols)};
+            Axis(p.n, kernels.tile_cols, skinny ? kSkinnyCols : block_cols(kernels))};
   grid.share_among(threads.count);
   Axis depth(p.k, 16, 16);
   depth.pieces = splits;

@@ -5,6 +5,7 @@
 #include "bfloat16.h"
 #include "blocked.h"
 #include "matrices.h"
+#include "narrow.h"
 #include "skinny.h"
 
 namespace cplx::CPLX_UNIT {
@@ -55,5 +56,6 @@ void packed_product(const ProductOf<Real>& p, const Block& block, void* workspac
 namespace cplx {
 CPLX_KERNELS(ProductKernels) = {CPLX_UNIT::kTileRows,      CPLX_UNIT::kTileCols,
                                 CPLX_UNIT::kBlockRows,     CPLX_UNIT::kBlockCols,
-                                CPLX_UNIT::packed_product, CPLX_UNIT::skinny_product};
+                                CPLX_UNIT::kBlockDepth,    CPLX_UNIT::packed_product,
+                                CPLX_UNIT::skinny_product, CPLX_UNIT::narrow_product};
 }

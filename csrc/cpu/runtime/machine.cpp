@@ -2,6 +2,7 @@
 #include "machine.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstdlib>
@@ -63,6 +64,14 @@ bool has_bfloat16_dot() {
 #else
   return false;
 #endif
+}
+
+int64_t level2_bytes() {
+#if defined(_SC_LEVEL2_CACHE_SIZE)
+  static const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  if (bytes > 0) return bytes;
+#endif
+  return 1 << 20;
 }
 
 // A fresh large tensor otherwise costs a page fault every 4 KB, which can outweigh its product.

@@ -34,6 +34,9 @@ const Kernels& active() {
 
 bool has_bfloat16_dot();
 
+// The size of a core's second cache, or 1 MB where the system does not tell.
+int64_t level2_bytes();
+
 // Every thread has this much scratch memory, whatever the size of the problem.
 constexpr int64_t kWorkspaceBytes = 4 << 20;
 void* thread_workspace();
