@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 import cplx_kernels as ck
+from cplx_kernels import _environment
 from cplx_kernels._bench import contention, timing
 from cplx_kernels._bench.results import figure
 
@@ -112,6 +113,7 @@ def main() -> None:
     parser.add_argument("--no-peers", action="store_true", help="they take most of the time")
     options = parser.parse_args()
     shapes = [tuple(map(int, text.split("x"))) for text in options.shape or []] or IMAGES
+    print(f"{_environment.summary(torch.device(options.device))}\n")
     print("| Layer | Input | Channels | Ours, ms | In copies | vs real | vs fastest peer |")
     print("|---|---|---|---|---|---|---|")
     for name in options.layers:

@@ -21,6 +21,12 @@ def _machine_figures(results: dict, dense: list[Row]) -> list[str]:
     (small, short), (large, long) = results["batch_scaling_seconds"].items()
     megabytes = {job: size / 2**20 for job, size in results["peak_bytes"].items()}
     ours, native = megabytes["training_step ours"], megabytes["training_step native"]
+    subnormal = ""
+    if times := results.get("subnormal_seconds"):  # Release 0.1.0 did not measure it.
+        subnormal = (
+            f"\n- A product on the output of torch's Gabor formula, which has subnormal values, "
+            f"takes {times['gabor'] / times['normal']:.2f}x the time of one on normal values."
+        )
     return [
         "## Peak rate, scaling and memory",
         f"- Multiply-adds in registers peak at {peak:.0f} GFLOP/s. {fastest.shape} reaches "
@@ -30,7 +36,7 @@ def _machine_figures(results: dict, dense: list[Row]) -> list[str]:
         f"and its weight gradient take {megabytes['workspace 163840']:.1f} MiB at the longer batch "
         f"and {megabytes['workspace 16384']:.1f} MiB at the shorter.\n"
         f"- A training step through 8 layers of {small} with relu peaks at {ours:.0f} MiB, "
-        f"{ours / native:.2f}x native's {native:.0f} MiB.",
+        f"{ours / native:.2f}x native's {native:.0f} MiB.{subnormal}",
     ]
 
 
@@ -74,15 +80,16 @@ def write(folder: Path) -> bool:
     headline = [rows for _, rows in sections if "naive" in rows[0].seconds]
     void = any(row.void for _, rows in sections for row in rows)
     losses = [
-        f"- {row.shape} ({title(row)}): {row.speedup('best'):.2f}x "
+        f"- {row.shape} ({name}, {title(row)}): {row.speedup('best'):.2f}x "
         f"{min(row.seconds, key=row.seconds.get)}"
-        for _, rows in sections
+        for name, rows in sections
         for row in rows
         if row.speedup("best") < 1
     ]
     machine = []
     if "peak_gflops" in results:
         inputs = [results["peak_gflops"], *results["batch_scaling_seconds"].values()]
+        inputs += results.get("subnormal_seconds", {}).values()
         if any(map(math.isnan, inputs)) or any(row.void for row in headline[0]):
             void, machine = True, ["## Peak rate, scaling and memory", "Void."]
         else:
@@ -96,7 +103,10 @@ def write(folder: Path) -> bool:
         "## Where a baseline is faster",
         "\n".join(losses) or f"On none of the rows below{' that are not void' * void}.",
         *machine,
-        *(f"## {name.capitalize()}: {title(rows[0])}\n\n{table(rows)}" for name, rows in sections),
+        *(
+            f"## {name[0].upper()}{name[1:]}: {title(rows[0])}\n\n{table(rows)}"
+            for name, rows in sections
+        ),
     ]
     (folder / "tables.md").write_text("\n\n".join(parts) + "\n")
     if any(row.void for rows in headline for row in rows):

@@ -6,16 +6,20 @@ import dataclasses
 import json
 import math
 import os
+import random
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import memory
 import report
 import torch
+from doubles import DoubleCase, GramCase
 
+import cplx_kernels as ck
 from cplx_kernels import _backend, _environment
 from cplx_kernels._bench import contention
 from cplx_kernels._bench.cases import DENSE, GPU_ONLY, GROUPED, MODEWISE, Case, Shape
@@ -29,6 +33,16 @@ AWKWARD = tuple(
 )
 
 
+def unlisted(count: int = 20) -> list[Shape]:
+    """Seeded shapes from between the listed ones, which nothing was tuned on."""
+    chance = random.Random(0)
+    ranges = ((32, 8192), (32, 1024), (32, 1024))
+    return [
+        Shape(*(round(low * (high / low) ** chance.random()) for low, high in ranges), "unlisted")
+        for _ in range(count)
+    ]
+
+
 @dataclasses.dataclass
 class Section:
     name: str
@@ -39,6 +53,7 @@ class Section:
     precision: str = "highest"
     cuda_graph: bool = False
     backend: str | None = None
+    case: type[Case] = Case
 
 
 def sections(device: torch.device, quick: bool) -> Iterator[Section]:
@@ -65,6 +80,10 @@ def sections(device: torch.device, quick: bool) -> Iterator[Section]:
     for activation in ("modrelu", "cardioid", "gabor"):
         yield Section("dense", dense, activation, backward=True)
     yield Section("awkward", AWKWARD)
+    yield Section("unlisted", unlisted())
+    for activation in ("relu", "tanh"):
+        yield Section("complex128", dense, activation, case=DoubleCase)
+    yield Section("complex128 `o @ o.mH`", [Shape(256, 10753, 256)], "identity", case=GramCase)
     if not on_gpu and "cpu-avx2" in _backend.cpu_backends()[1:]:
         yield Section("dense", dense, backend="cpu-avx2")
 
@@ -73,7 +92,9 @@ def run(section: Section, device: torch.device, seconds: float) -> dict:
     rows = []
     with _backend.forced(section.backend) if section.backend else contextlib.nullcontext():
         for shape in section.shapes:
-            case = Case(shape, section.activation, section.precision, section.backward, device)
+            case = section.case(
+                shape, section.activation, section.precision, section.backward, device
+            )
             rows.append(measure(case, section.baselines, seconds, section.cuda_graph))
     print(f"\n{section.name}: {title(rows[0])}\n\n{table(rows)}", flush=True)
     return {"name": section.name, "rows": [dataclasses.asdict(row) for row in rows]}
@@ -97,6 +118,15 @@ def batch_scaling(device: torch.device) -> dict[str, float]:
         for shape in (Shape(16384, 256, 256), Shape(163840, 256, 256))
     }
     return interleave(calls, device, seconds=4)
+
+
+def subnormal_cost(device: torch.device) -> dict[str, float]:
+    """Seconds of one of WIRE's products on normal values, and on what torch makes of its Gabor."""
+    case = Case(Shape(8192, 256, 256), "identity", "highest", False, device)
+    z = 0.3 * case.x
+    inputs = {"normal": z, "gabor": torch.exp(20j * z - (30 * z).abs().square())}
+    calls = {name: partial(ck.linear, x, *case.parameters) for name, x in inputs.items()}
+    return interleave(calls, device, seconds=2)
 
 
 def main() -> None:
@@ -123,6 +153,7 @@ def main() -> None:
     if device.type == "cpu" and not options.quick:
         results["peak_gflops"] = peak_gflops()
         results["batch_scaling_seconds"] = batch_scaling(device)
+        results["subnormal_seconds"] = subnormal_cost(device)
         results["peak_bytes"] = memory.measure_all()
         save()
     if not report.write(options.out):

@@ -117,7 +117,7 @@ class Case:
         """A contender. Those that need a complex input get it cast beforehand, untimed."""
         layer, x = self._layer(name, self.activation), self.x
         if name in ("native", "compiled", "wrapper"):
-            x = x.to(torch.complex64)
+            x = x.to(x.dtype.to_complex())
         arguments = (x, *self.parameters)
         if not self.backward:
             return lambda: (layer(*arguments),)

@@ -54,7 +54,7 @@ void check_all() {
   for (int64_t m = 1; m <= 25; ++m) check_case<Real>({"edge", m, 5 + m % 9, 14 + m % 7});
   for (int64_t n = 1; n <= 17; ++n) check_case<Real>({"edge", 13, n, 1 + n % 5});
 
-  for (const auto& [m, n] : {std::pair{19, 11}, {3, 21}, {21, 2}}) {
+  for (const auto& [m, n] : {std::pair{19, 11}, {3, 21}, {21, 2}, {101, 3}}) {
     for (const int x : kForms) {
       for (const int w : kForms) {
         const std::string name = "forms " + std::to_string(x) + " and " + std::to_string(w);
