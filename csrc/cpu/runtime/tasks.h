@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <vector>
 
 #include "machine.h"
 
@@ -19,22 +20,38 @@ inline Threads threads_for(double work, Threads threads) {
   return threads;
 }
 
-// Calls task(0) ... task(count - 1). Threads take the next one as they come free.
+// Calls task(0) ... task(count - 1). Each thread starts on a share of its own, as in torch's ops,
+// so that it finds in its caches what it wrote in the last one. Then it helps with the others'.
 template <typename Task>
 void for_each_task(int64_t count, Threads threads, const Task& task) {
+  const int workers = at_most(threads.count, count);
+  if (workers <= 1) {
+    for (int64_t i = 0; i < count; ++i) task(i);
+    return;
+  }
+  struct alignas(64) Share {
+    std::atomic<int64_t> next;
+    int64_t end;
+  };
   struct Queue {
     const Task& task;
-    const int64_t count;
-    std::atomic<int64_t> next = 0;
-  } queue{task, count};
-  const auto drain = [](int64_t, int64_t, void* context) {
-    auto& queue = *static_cast<Queue*>(context);
-    for (int64_t i; (i = queue.next.fetch_add(1, std::memory_order_relaxed)) < queue.count;) {
-      queue.task(i);
+    std::vector<Share> shares;
+  } queue{task, std::vector<Share>(workers)};
+  for (int i = 0; i < workers; ++i) {
+    queue.shares[i].next.store(count * i / workers, std::memory_order_relaxed);
+    queue.shares[i].end = count * (i + 1) / workers;
+  }
+  const auto drain = [](int64_t worker, int64_t, void* context) {
+    auto& [task, shares] = *static_cast<Queue*>(context);
+    for (size_t turn = 0; turn < shares.size(); ++turn) {
+      auto& [next, end] = shares[(worker + turn) % shares.size()];
+      for (int64_t i; next.load(std::memory_order_relaxed) < end &&
+                      (i = next.fetch_add(1, std::memory_order_relaxed)) < end;) {
+        task(i);
+      }
     }
   };
-  const int workers = at_most(threads.count, count);
-  workers > 1 ? threads.run(workers, drain, &queue) : drain(0, 1, &queue);
+  threads.run(workers, drain, &queue);
 }
 
 // One axis of the result, cut into pieces that differ by at most one step.
