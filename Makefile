@@ -73,6 +73,8 @@ bench: $(VENV)/.tools
 	$(BIN)/python bench/convolutions.py --out $(OUT)
 	$(BIN)/python bench/whole_models.py --out $(OUT)
 	$(BIN)/python bench/layers.py > $(OUT)/layers.md
+	$(BIN)/python -m bench.activations --out $(OUT)/activations.json
+	$(BIN)/python -m bench.derivatives --out $(OUT)/derivatives.json
 
 # The GPU route under the oldest Triton that it supports. `make test` has only the newest.
 other-triton: $(VENV)/.tools

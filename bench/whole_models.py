@@ -21,7 +21,7 @@ from cplx_kernels._bench import contention
 from cplx_kernels._bench.results import figure
 from cplx_kernels._bench.timing import interleave
 
-#: WIRE's own step spends most of its time on subnormal numbers, so it is also timed without them.
+#: On Intel processors subnormal numbers take most of WIRE's own step, so it is also timed without.
 FLUSHED = "wire-flushed"
 #: Outputs, gradients and buffers must agree to this relative error, or nothing is timed.
 LIMIT = 1e-3
