@@ -21,7 +21,12 @@ def _machine_figures(results: dict, dense: list[Row]) -> list[str]:
     (small, short), (large, long) = results["batch_scaling_seconds"].items()
     megabytes = {job: size / 2**20 for job, size in results["peak_bytes"].items()}
     ours, native = megabytes["training_step ours"], megabytes["training_step native"]
-    times = results["subnormal_seconds"]
+    subnormal = ""
+    if times := results.get("subnormal_seconds"):  # Release 0.1.0 did not measure it.
+        subnormal = (
+            f"\n- A product on the output of torch's Gabor formula, which has subnormal values, "
+            f"takes {times['gabor'] / times['normal']:.2f}x the time of one on normal values."
+        )
     return [
         "## Peak rate, scaling and memory",
         f"- Multiply-adds in registers peak at {peak:.0f} GFLOP/s. {fastest.shape} reaches "
@@ -31,9 +36,7 @@ def _machine_figures(results: dict, dense: list[Row]) -> list[str]:
         f"and its weight gradient take {megabytes['workspace 163840']:.1f} MiB at the longer batch "
         f"and {megabytes['workspace 16384']:.1f} MiB at the shorter.\n"
         f"- A training step through 8 layers of {small} with relu peaks at {ours:.0f} MiB, "
-        f"{ours / native:.2f}x native's {native:.0f} MiB.\n"
-        "- A product on the output of torch's Gabor formula, which has subnormal values, "
-        f"takes {times['gabor'] / times['normal']:.2f}x the time of one on normal values.",
+        f"{ours / native:.2f}x native's {native:.0f} MiB.{subnormal}",
     ]
 
 
@@ -86,7 +89,7 @@ def write(folder: Path) -> bool:
     machine = []
     if "peak_gflops" in results:
         inputs = [results["peak_gflops"], *results["batch_scaling_seconds"].values()]
-        inputs += results["subnormal_seconds"].values()
+        inputs += results.get("subnormal_seconds", {}).values()
         if any(map(math.isnan, inputs)) or any(row.void for row in headline[0]):
             void, machine = True, ["## Peak rate, scaling and memory", "Void."]
         else:

@@ -12,6 +12,7 @@ import torch
 from torch.testing import assert_close
 
 import cplx_kernels as ck
+from bench import report
 from cplx_mlp import MLP
 from cplx_mlp.cli import app
 from tests.released import interface, models
@@ -109,3 +110,12 @@ def test_no_file_holds_a_path():
             with zipfile.ZipFile(path) as archive:
                 parts += map(archive.read, archive.namelist())
         assert not re.findall(rb"\.py\b|(?<![\w~.])/[a-z]{3,}/", b"\n".join(parts)), path
+
+
+def test_benchmark_results(tmp_path):
+    """The file is the output of that release's `bench/suite.py` on a Zen 3."""
+    shutil.copy(FILES / "results.json", tmp_path)
+    assert report.write(tmp_path)
+    text = (tmp_path / "tables.md").read_text()
+    assert re.search(r"geometric mean[ |]+([\d.]+)x", text)[1] == "1.40"
+    assert "Multiply-adds in registers peak at" in text
