@@ -84,12 +84,36 @@ def _schemas():
             yield schema.name, [str(schema)]
 
 
+def _described(arguments):
+    return [
+        (a.name, str(a.real_type), a.kwarg_only, a.is_write, a.default_value) for a in arguments
+    ]
+
+
+def keeps(name, fact, facts):
+    """Whether today's facts of a name include an earlier one."""
+    if not name.startswith("cplx_kernels::") or not facts:
+        return fact in facts
+    old, new = map(torch._C.parse_schema, (fact, *facts))
+    added = new.arguments[len(old.arguments) :]
+    return (
+        _described(new.arguments[: len(old.arguments)]) == _described(old.arguments)
+        and _described(new.returns) == _described(old.returns)
+        and all(argument.has_default_value() for argument in added)
+    )
+
+
 def describe():
+    layer = torch.nn.Linear(1, 1, dtype=torch.complex64)
     return {
         **dict(_names("ck", ck)),
         "entry of ck.conversion_report": [
             f"{place}: {field}"
             for place, field in enumerate(ck.conversion_report(ck.nn.Linear(1, 1))[0]._fields)
+        ],
+        "entry of ck.acceleration_report": [
+            f"{place}: {field}"
+            for place, field in enumerate(ck.acceleration_report(layer)[0]._fields)
         ],
         **dict(_names("cplx_mlp", cplx_mlp)),
         **dict(_library_flags()),
