@@ -31,8 +31,8 @@ test: $(VENV)/.tools
 	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # The layers' values on AVX2 and the reference path, and the files of earlier releases.
-QUICK := tests/test_linear.py tests/test_batched.py tests/test_activations.py tests/test_misuse.py \
-	tests/conv/test_values.py tests/norms/test_values.py tests/nn tests/released
+QUICK := $(patsubst %,tests/ops/product/test_%.py,linear batched misuse) \
+	$(patsubst %,tests/ops/%/test_values.py,activation conv norm) tests/nn tests/released
 QUICK_OPTIONS := --quiet --numprocesses auto --maxprocesses 4 -k "not triton and not generic and not avx512"
 quick: $(VENV)/.tools
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(QUICK_OPTIONS) $(QUICK)

@@ -11,8 +11,8 @@ from torch import Tensor
 
 import cplx_kernels as ck
 from bench import versus
-from cplx_kernels._bench import baselines
-from cplx_kernels.activations import ACTIVATIONS
+from cplx_kernels._cli.bench import baselines
+from cplx_kernels._ops.activation.table import ACTIVATIONS
 from cplx_kernels.nn.activations import as_module
 
 #: Inputs stay well within Gabor's envelope, since subnormal results would slow plain torch.

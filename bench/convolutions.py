@@ -12,11 +12,11 @@ from pathlib import Path
 import memory
 import torch
 
-from cplx_kernels import _environment
-from cplx_kernels._bench.contention import NOTICE
-from cplx_kernels._bench.convolutions import BASELINES, Convolution, ConvolutionCase, layers
-from cplx_kernels._bench.results import Row, figure, measure, table, title
-from cplx_kernels._bench.timing import interleave
+from cplx_kernels._cli import environment
+from cplx_kernels._cli.bench.contention import NOTICE
+from cplx_kernels._cli.bench.convolutions import BASELINES, Convolution, ConvolutionCase, layers
+from cplx_kernels._cli.bench.results import Row, figure, measure, table, title
+from cplx_kernels._cli.bench.timing import interleave
 
 #: The layer whose memory and scaling are measured.
 PROBE = Convolution("probe", (2, 32, 96, 96), 32, (3, 3), 1, 1)
@@ -76,10 +76,10 @@ def main() -> None:
         return
     device = torch.device(options.device)
     options.out.mkdir(parents=True, exist_ok=True)
-    results = {"format": 1, "environment": _environment.describe(device), "sections": []}
+    results = {"format": 1, "environment": environment.describe(device), "sections": []}
     parts = [
         "# Convolutions",
-        f"Written by `bench/convolutions.py`. {_environment.summary(device)}.",
+        f"Written by `bench/convolutions.py`. {environment.summary(device)}.",
     ]
 
     def add(text: str) -> None:
@@ -94,11 +94,11 @@ def main() -> None:
         results["sections"].append({"name": heading, "rows": list(map(dataclasses.asdict, rows))})
         add(f"## {heading}\n\n{table(rows)}")
     if device.type == "cpu":
-        environment = os.environ | memory.LIVE_MEMORY_ONLY
+        variables = os.environ | memory.LIVE_MEMORY_ONLY
         peaks = results["peak_bytes"] = {
             name: int(
                 subprocess.check_output(
-                    [sys.executable, __file__, "--peak-of", name], env=environment
+                    [sys.executable, __file__, "--peak-of", name], env=variables
                 )
             )
             for name in ("ours", "native")

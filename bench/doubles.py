@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 import cplx_kernels as ck
-from cplx_kernels._bench.baselines import Layer
-from cplx_kernels._bench.cases import Case
-from cplx_kernels.activations import Activation
+from cplx_kernels._cli.bench.baselines import Layer
+from cplx_kernels._cli.bench.cases import Case
+from cplx_kernels._ops.activation.fusion import Activation
 
 
 class DoubleCase(Case):

@@ -21,11 +21,12 @@ import torch
 from triton.backends.nvidia.driver import CudaDriver
 from triton.runtime import driver
 
-from cplx_kernels import _backend, _environment
-from cplx_kernels._bench import contention
-from cplx_kernels._bench.cases import Case, Shape
-from cplx_kernels._bench.results import figure
-from cplx_kernels._bench.timing import interleave
+from cplx_kernels._cli import environment
+from cplx_kernels._cli.bench import contention
+from cplx_kernels._cli.bench.cases import Case, Shape
+from cplx_kernels._cli.bench.results import figure
+from cplx_kernels._cli.bench.timing import interleave
+from cplx_kernels._runtime import backends
 from cplx_kernels.gpu import replay
 from cplx_kernels.gpu.devices import device_at
 
@@ -49,7 +50,7 @@ def stand_in_driver() -> Iterator[ctypes.CDLL]:
             driver.set_active(stand_in)
             with mock.patch("torch.cuda.get_device_name", return_value="stand-in"):
                 device_at(-1).folder = None  # no probe could pass
-            with _backend.forced("triton"):
+            with backends.forced("triton"):
                 yield stub
 
 
@@ -57,7 +58,7 @@ def main() -> None:
     if torch.cuda.is_available():
         raise SystemExit("this machine has a GPU, so time the real thing: make gpu")
     torch.set_num_threads(1)
-    print(_environment.summary(CPU))
+    print(environment.summary(CPU))
     with stand_in_driver():
         for backward in (False, True):
             calls = {"torch": Case(Shape(2, 2, 2), "relu", "highest", backward, CPU).call("native")}

@@ -13,7 +13,7 @@ import torch
 from bench import gpu_report
 from bench.gpu_offline import CHIPS
 from bench.gpu_plans import _empty, _plan
-from cplx_kernels.activations import ACTIVATIONS
+from cplx_kernels._ops.activation.table import ACTIVATIONS
 from cplx_kernels.gpu.norm import plan_backward, plan_forward
 from cplx_kernels.gpu.plan import Plan
 

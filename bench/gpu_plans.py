@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from bench.gpu_offline import CHIPS
-from cplx_kernels.activations import ACTIVATIONS
+from cplx_kernels._ops.activation.table import ACTIVATIONS
 from cplx_kernels.gpu.dense import plan_product
 from cplx_kernels.gpu.elementwise import plan_activate, plan_backward
 from cplx_kernels.gpu.per_mode import plan_modewise

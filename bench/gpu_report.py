@@ -19,7 +19,7 @@ from bench import gpu_redo
 from bench.gpu_hazards import hazards
 from bench.gpu_offline import CHIPS, MATRIX_OPCODES, Code, compiled_for, read_code
 from bench.gpu_plans import excess, layer, per_mode
-from cplx_kernels.activations import ACTIVATIONS
+from cplx_kernels._ops.activation.table import ACTIVATIONS
 from cplx_kernels.gpu.plan import Launch, Plan
 
 #: M, K and N that reach each tile: shallow, small, medium, large, streamed, packed and wide packed.

@@ -14,9 +14,9 @@ import torch
 from torch import Tensor, nn
 
 import cplx_kernels as ck
-from cplx_kernels import _environment
-from cplx_kernels._bench import contention, timing
-from cplx_kernels._bench.results import figure
+from cplx_kernels._cli import environment
+from cplx_kernels._cli.bench import contention, timing
+from cplx_kernels._cli.bench.results import figure
 
 IMAGES = [(4, 64, 32, 199), (64, 16, 32, 32), (2, 32, 256, 256)]
 FORMATS = {"first": torch.contiguous_format, "last": torch.channels_last}
@@ -113,7 +113,7 @@ def main() -> None:
     parser.add_argument("--no-peers", action="store_true", help="they take most of the time")
     options = parser.parse_args()
     shapes = [tuple(map(int, text.split("x"))) for text in options.shape or []] or IMAGES
-    print(f"{_environment.summary(torch.device(options.device))}\n")
+    print(f"{environment.summary(torch.device(options.device))}\n")
     print("| Layer | Input | Channels | Ours, ms | In copies | vs real | vs fastest peer |")
     print("|---|---|---|---|---|---|---|")
     for name in options.layers:

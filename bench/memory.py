@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 import cplx_kernels as ck
-from cplx_kernels._bench import baselines
+from cplx_kernels._cli.bench import baselines
 
 WIDTH = 256
 #: Freed tensors go straight back to the system, so that the peak is of live memory.

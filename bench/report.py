@@ -7,8 +7,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from cplx_kernels._bench.contention import NOTICE
-from cplx_kernels._bench.results import Row, mean_speedup, table, title
+from cplx_kernels._cli.bench.contention import NOTICE
+from cplx_kernels._cli.bench.results import Row, mean_speedup, table, title
 
 BARS = {
     "native": ("torch's complex Linear", "#1f6fb2"),

@@ -20,11 +20,12 @@ import torch
 from doubles import DoubleCase, GramCase
 
 import cplx_kernels as ck
-from cplx_kernels import _backend, _environment
-from cplx_kernels._bench import contention
-from cplx_kernels._bench.cases import DENSE, GPU_ONLY, GROUPED, MODEWISE, Case, Shape
-from cplx_kernels._bench.results import measure, table, title
-from cplx_kernels._bench.timing import interleave
+from cplx_kernels._cli import environment
+from cplx_kernels._cli.bench import contention
+from cplx_kernels._cli.bench.cases import DENSE, GPU_ONLY, GROUPED, MODEWISE, Case, Shape
+from cplx_kernels._cli.bench.results import measure, table, title
+from cplx_kernels._cli.bench.timing import interleave
+from cplx_kernels._runtime import backends
 
 #: Shapes that suit the kernels badly: narrow, shallow, or with a weight too large to pack cheaply.
 AWKWARD = tuple(
@@ -84,13 +85,13 @@ def sections(device: torch.device, quick: bool) -> Iterator[Section]:
     for activation in ("relu", "tanh"):
         yield Section("complex128", dense, activation, case=DoubleCase)
     yield Section("complex128 `o @ o.mH`", [Shape(256, 10753, 256)], "identity", case=GramCase)
-    if not on_gpu and "cpu-avx2" in _backend.cpu_backends()[1:]:
+    if not on_gpu and "cpu-avx2" in backends.cpu_backends()[1:]:
         yield Section("dense", dense, backend="cpu-avx2")
 
 
 def run(section: Section, device: torch.device, seconds: float) -> dict:
     rows = []
-    with _backend.forced(section.backend) if section.backend else contextlib.nullcontext():
+    with backends.forced(section.backend) if section.backend else contextlib.nullcontext():
         for shape in section.shapes:
             case = section.case(
                 shape, section.activation, section.precision, section.backward, device
@@ -139,8 +140,8 @@ def main() -> None:
     device = torch.device(options.device)
     options.out.mkdir(parents=True, exist_ok=True)
 
-    print(_environment.summary(device))
-    results = {"format": 1, "environment": _environment.describe(device), "sections": []}
+    print(environment.summary(device))
+    results = {"format": 1, "environment": environment.describe(device), "sections": []}
 
     def save() -> None:
         # JSON has no NaN, so a void time is null.

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import cplx_kernels as ck
-from cplx_kernels._bench.cases import DENSE, GROUPED, MODEWISE, Case
-from cplx_kernels._bench.results import relative_error
+from cplx_kernels._cli.bench.cases import DENSE, GROUPED, MODEWISE, Case
+from cplx_kernels._cli.bench.results import relative_error
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 

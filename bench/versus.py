@@ -9,8 +9,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from cplx_kernels import _environment
-from cplx_kernels._bench import contention, results, timing
+from cplx_kernels._cli import environment
+from cplx_kernels._cli.bench import contention, results, timing
 
 Call = Callable[[], Sequence[Tensor]]
 #: A title, plain torch's call, and ours.
@@ -26,7 +26,7 @@ def parse(parser: argparse.ArgumentParser) -> argparse.Namespace:
 
 def report(pairs: Iterable[Pair], limit: float, options: argparse.Namespace) -> None:
     """A pair is timed only if its results agree to within `limit`, in the relative norm."""
-    machine, seconds = _environment.summary(options.device), {}
+    machine, seconds = environment.summary(options.device), {}
     print(f"{machine}\n| | Plain torch | Ours | Speed-up |\n|---|---|---|---|")
     for title, theirs, ours in pairs:
         for right, found in zip(theirs(), ours(), strict=True):

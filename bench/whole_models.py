@@ -16,10 +16,10 @@ from real_models import MODELS
 from torch import Tensor, nn
 
 import cplx_kernels as ck
-from cplx_kernels import _environment
-from cplx_kernels._bench import contention
-from cplx_kernels._bench.results import figure
-from cplx_kernels._bench.timing import interleave
+from cplx_kernels._cli import environment
+from cplx_kernels._cli.bench import contention
+from cplx_kernels._cli.bench.results import figure
+from cplx_kernels._cli.bench.timing import interleave
 
 #: On Intel processors subnormal numbers take most of WIRE's own step, so it is also timed without.
 FLUSHED = "wire-flushed"
@@ -138,7 +138,7 @@ def main() -> None:
             return print(json.dumps(measure(name, device, options.seconds)))
         return print(peak_bytes(name, options.only, device))
 
-    print(_environment.summary(device), flush=True)
+    print(environment.summary(device), flush=True)
     rows: dict[str, dict] = {}
     for name in options.model or [*MODELS, *[FLUSHED] * (device.type == "cpu")]:
         try:
@@ -155,7 +155,7 @@ def main() -> None:
     print(table(rows))
     if options.out:
         options.out.mkdir(parents=True, exist_ok=True)
-        (options.out / "models.md").write_text(f"{_environment.summary(device)}\n\n{table(rows)}\n")
+        (options.out / "models.md").write_text(f"{environment.summary(device)}\n\n{table(rows)}\n")
     if any(math.isnan(row["seconds"]["original"]) for row in rows.values()):
         raise SystemExit(contention.NOTICE)
 

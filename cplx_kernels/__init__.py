@@ -1,12 +1,15 @@
 """Fused complex-valued layers for PyTorch: Triton on GPUs, C++ SIMD on CPUs."""
 
-from cplx_kernels import init, nn, optim, reference
-from cplx_kernels._backend import backend_for
-from cplx_kernels.acceleration.api import accelerate, acceleration_report, restore
-from cplx_kernels.acceleration.table import register_adapter
-from cplx_kernels.attention import scaled_dot_product_attention
-from cplx_kernels.cast import cast
-from cplx_kernels.conv.functions import (
+from cplx_kernels import (
+    _moved,  # noqa: F401
+    init,
+    nn,
+    optim,
+    reference,
+)
+from cplx_kernels._adapt.cast import cast
+from cplx_kernels._ops.attention.functions import scaled_dot_product_attention
+from cplx_kernels._ops.conv.functions import (
     conv1d,
     conv2d,
     conv3d,
@@ -14,12 +17,8 @@ from cplx_kernels.conv.functions import (
     conv_transpose2d,
     conv_transpose3d,
 )
-from cplx_kernels.functional import grouped_linear, linear, matmul, modewise_linear
-from cplx_kernels.interop.checkpoints import convert_state_dict
-from cplx_kernels.interop.conversion import conversion_report, convert
-from cplx_kernels.norms.batch import batch_norm
-from cplx_kernels.norms.sample import group_norm, layer_norm, rms_norm
-from cplx_kernels.pooling import (
+from cplx_kernels._ops.norm.functions import batch_norm, group_norm, layer_norm, rms_norm
+from cplx_kernels._ops.pool.functions import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
     adaptive_avg_pool3d,
@@ -31,6 +30,12 @@ from cplx_kernels.pooling import (
     max_pool2d,
     max_pool3d,
 )
+from cplx_kernels._ops.product.functions import grouped_linear, linear, matmul, modewise_linear
+from cplx_kernels._runtime.backends import backend_for
+from cplx_kernels.acceleration.api import accelerate, acceleration_report, restore
+from cplx_kernels.acceleration.table import register_adapter
+from cplx_kernels.interop.checkpoints import convert_state_dict
+from cplx_kernels.interop.conversion import conversion_report, convert
 
 __version__ = "0.2.0"
 

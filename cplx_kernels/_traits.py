@@ -1,7 +1,8 @@
 """All that `cplx_mlp` may use of this package beyond its public names."""
 
-from cplx_kernels._table import ACTIVATIONS, ANY_PHASE, Symmetry, row_of
-from cplx_kernels.activations import activate, unpack
+from cplx_kernels._ops.activation.definition import activate
+from cplx_kernels._ops.activation.fusion import unpack
+from cplx_kernels._ops.activation.table import ACTIVATIONS, ANY_PHASE, Symmetry, row_of
 from cplx_kernels.nn.activations import as_module, from_unpacked
 
 __all__ = [

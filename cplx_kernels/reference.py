@@ -4,14 +4,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cplx_kernels._layouts import dense, is_sparse, product
-from cplx_kernels._shapes import (
-    check_grouped_linear,
+from cplx_kernels._ops.activation.fusion import ActivationLike, apply_plainly
+from cplx_kernels._ops.product import definition
+from cplx_kernels._ops.product.checks import (
     check_linear,
-    check_matmul,
-    check_modewise_linear,
 )
-from cplx_kernels.activations import ActivationLike, apply_plainly
 
 __all__ = ["linear", "matmul", "modewise_linear", "naive_linear"]
 
@@ -37,14 +34,7 @@ def linear(
         >>> ck.reference.linear(torch.tensor([1 + 2j]), torch.tensor([[1j]]), activation="relu")
         tensor([0.+1.j])
     """
-    dtype = check_linear(x, weight, bias)
-    bias = None if bias is None else dense(bias).to(dtype)
-    if is_sparse(x) or is_sparse(weight):
-        z = product(x, weight.t(), dtype)
-        z = z if bias is None else dense(z) + bias
-    else:
-        z = F.linear(x.to(dtype), weight.to(dtype), bias)
-    return apply_plainly(z, activation)
+    return definition.linear(x, weight, bias, activation)
 
 
 def _four_products(x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -105,25 +95,7 @@ def matmul(
         >>> ck.reference.matmul(a, a.mH, activation="real")
         tensor([[26.]])
     """
-    dtype = check_matmul(a, b, bias)
-    z = product(
-        a if a.dim() > 1 else dense(a)[None], b if b.dim() > 1 else dense(b)[:, None], dtype
-    )
-    if bias is not None:
-        z = dense(z) + dense(bias)
-    y = apply_plainly(z, activation)
-    y = y if a.dim() > 1 else y.squeeze(-2)
-    return y if b.dim() > 1 else y.squeeze(-1)
-
-
-def _grouped_linear(
-    x: Tensor, weight: Tensor, bias: Tensor | None = None, activation: ActivationLike = None
-) -> Tensor:
-    dtype = check_grouped_linear(x, weight, bias)
-    z = torch.einsum("...gi,goi->...go", dense(x).to(dtype), dense(weight).to(dtype))
-    if bias is not None:
-        z = dense(z) + dense(bias)
-    return apply_plainly(z, activation)
+    return definition.matmul(a, b, bias, activation)
 
 
 def modewise_linear(x: Tensor, weight: Tensor) -> Tensor:
@@ -140,5 +112,4 @@ def modewise_linear(x: Tensor, weight: Tensor) -> Tensor:
         >>> ck.reference.modewise_linear(torch.ones(1, 1, 2), torch.tensor([[[1j, 3 + 0j]]]))
         tensor([[[0.+1.j, 3.+0.j]]])
     """
-    dtype = check_modewise_linear(x, weight)
-    return torch.einsum("bi...,io...->bo...", dense(x).to(dtype), dense(weight).to(dtype))
+    return definition.modewise_linear(x, weight)

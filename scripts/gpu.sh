@@ -43,11 +43,11 @@ step first-benchmark 240 "$python" -m cplx_kernels bench --seconds 0.05 \
 cat "$out/first-benchmark.txt"
 
 # Compiling kernels takes most of the time, so each file gets a process; they share Triton's cache.
-for file in tests/test_{linear,precision,activations,batched,autograd}.py tests/nn/test_linear.py \
-  tests/conv/test_{values,precision}.py tests/norms/test_{values,batch}.py; do
+for file in tests/ops/product/test_{linear,precision,batched,autograd}.py tests/nn/test_linear.py \
+  tests/ops/activation/test_values.py tests/ops/conv/test_{values,precision}.py tests/ops/norm/test_{values,batch}.py; do
   run_tests "$file" -k triton &
 done
-for file in tests/test_{cuda,large}.py tests/gpu/test_*.py; do
+for file in tests/ops/product/test_large.py tests/gpu/test_*.py; do
   # Compiling for other chips needs no GPU, and is left to `make test`.
   [[ $file == *test_compiled* ]] || run_tests "$file" &
 done

@@ -8,7 +8,7 @@ from matplotlib.colors import hsv_to_rgb
 from matplotlib.figure import Figure
 
 import cplx_kernels as ck
-from cplx_kernels.activations import ACTIVATIONS
+from cplx_kernels._ops.activation.table import ACTIVATIONS
 from cplx_kernels.nn.activations import as_module
 
 REACH, POINTS = 2.5, 160

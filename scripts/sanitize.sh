@@ -12,5 +12,5 @@ runtime() { "${CXX:-c++}" -print-file-name="$1"; }
 LD_PRELOAD="$(runtime libasan.so) $(runtime libstdc++.so) $PWD/build/sanitize/libcplx_cpu.so" \
   OMP_NUM_THREADS=1 ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
   python -m pytest --quiet --capture=sys --numprocesses auto --maxprocesses 4 \
-  -k "cpu- or any_layer or raw_op" tests/test_{linear,batched,activations,precision,pooling}.py \
-  tests/conv tests/norms/test_values.py
+  -k "cpu- or any_layer or raw_op" tests/ops/product/test_{linear,batched,precision}.py \
+  tests/ops/conv tests/ops/{activation,norm,pool}/test_values.py

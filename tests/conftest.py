@@ -22,12 +22,12 @@ if HAS_TRITON and not HAS_CUDA:
     patch_interpreter()
 
 import cplx_kernels as ck  # noqa: E402
-from cplx_kernels import _backend  # noqa: E402
+from cplx_kernels._runtime import backends  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-SIMD = _backend.cpu_backends()
+SIMD = backends.cpu_backends()
 KERNELS = SIMD + ["triton"] * HAS_TRITON
 if not SIMD:
     pytest.exit("the kernels did not load, so there is nothing to test: see the warning", 1)
@@ -36,7 +36,7 @@ if not SIMD:
 def _use(name):
     """Yield the device whose tensors take the named back end."""
     on_cuda = name == "triton" and HAS_CUDA
-    with _backend.forced(SIMD[0] if on_cuda else name):
+    with backends.forced(SIMD[0] if on_cuda else name):
         device = torch.device("cuda" if on_cuda else "cpu")
         assert ck.backend_for(torch.empty(0, dtype=torch.complex64, device=device)) == name
         yield device

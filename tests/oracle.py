@@ -5,7 +5,7 @@ import copy
 import torch
 
 import cplx_kernels as ck
-from cplx_kernels.activations import ACTIVATIONS
+from cplx_kernels._ops.activation.table import ACTIVATIONS
 
 #: What `activation_for` takes.
 EVERY_ACTIVATION = [*ACTIVATIONS, "learnable gabor"]

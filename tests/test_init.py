@@ -7,7 +7,7 @@ from scipy import stats
 from torch import nn
 
 import cplx_kernels as ck
-from cplx_kernels.activations import ACTIVATIONS
+from cplx_kernels._ops.activation.table import ACTIVATIONS
 
 
 @pytest.fixture(autouse=True)

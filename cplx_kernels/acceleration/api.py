@@ -4,7 +4,7 @@ from typing import NamedTuple, TypeVar
 
 from torch.nn import Module
 
-from cplx_kernels._checks import check_precision
+from cplx_kernels._runtime.checks import check_precision
 from cplx_kernels.acceleration.classes import base_class, install, uninstall
 from cplx_kernels.acceleration.survey import Finding, survey
 

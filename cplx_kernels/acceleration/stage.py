@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn import Module
 from torch.nn.modules import module as torch_module
 
-from cplx_kernels import _backend
-from cplx_kernels._routing import run
-from cplx_kernels.activations import Formula
+from cplx_kernels._ops.activation.fusion import Formula
+from cplx_kernels._runtime import backends
+from cplx_kernels._runtime.routing import run
 from cplx_kernels.interop.evidence import Unsafe
 
 
@@ -107,7 +107,7 @@ def suits_kernels(x: object) -> bool:
     """Our plain-torch paths are no faster than the originals, so those keep all other inputs."""
     return (
         isinstance(x, Tensor)
-        and _backend.binding is not None
+        and backends.binding is not None
         and (x.is_cpu or x.is_cuda)
         and x.layout == torch.strided
         and not x.is_nested

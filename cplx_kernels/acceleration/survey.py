@@ -7,7 +7,7 @@ import torch
 from torch.nn import Module
 from torch.nn.modules.lazy import LazyModuleMixin
 
-from cplx_kernels import _backend
+from cplx_kernels._runtime import backends
 from cplx_kernels.acceleration import probe
 from cplx_kernels.acceleration.adapters.chains import Chain, can_fuse, native_stage
 from cplx_kernels.acceleration.classes import base_class
@@ -57,7 +57,7 @@ def _seems_complex(module: Module) -> bool:
 def objection_to(module: Module, adapter: Adapter) -> str:
     """Why the adapter may not be applied to the module, or "" if it may."""
     try:
-        if _backend.binding is None:
+        if backends.binding is None:
             raise Unsafe("the kernels are not loaded, and plain torch would be no faster")
         if "forward" in vars(module):
             raise Unsafe("a tool has replaced its forward: accelerate first, then apply that")

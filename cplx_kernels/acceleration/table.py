@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor
 from torch.nn import Module
 
+from cplx_kernels._ops.activation.fusion import Formula
 from cplx_kernels.acceleration.adapters import (
     batch_norms,
     chains,
@@ -19,7 +20,6 @@ from cplx_kernels.acceleration.adapters import (
     wrappers,
 )
 from cplx_kernels.acceleration.stage import Adapter, Stage, refuse
-from cplx_kernels.activations import Formula
 from cplx_kernels.interop.evidence import class_name
 
 #: A key is a class, its full name, or "*.Name" for a class of that name in any module.

@@ -13,7 +13,7 @@ from triton.runtime import driver
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 import cplx_kernels
-from cplx_kernels._binding import cache_folder
+from cplx_kernels._runtime.binding import cache_folder
 from cplx_kernels.gpu import winners
 from cplx_kernels.gpu.plan import Chip, Launch
 from cplx_kernels.gpu.views import Blocks, View

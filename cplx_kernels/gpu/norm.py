@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from cplx_kernels._table import ACTIVATIONS
+from cplx_kernels._ops.activation.table import ACTIVATIONS
 from cplx_kernels.gpu import replay
 from cplx_kernels.gpu.kernels.formulas import derivative, formula
 from cplx_kernels.gpu.kernels.norm import rows, tiles, totals

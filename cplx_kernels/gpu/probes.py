@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cplx_kernels._pointwise import activate
+from cplx_kernels._ops.activation.definition import activate
 from cplx_kernels.gpu.devices import device_at
 from cplx_kernels.gpu.plan import Plan, Planner, make_plan
 from cplx_kernels.gpu.problem import Product, described_product

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from cplx_kernels._triton import warn_of_fallback
+from cplx_kernels._runtime.triton import warn_of_fallback
 from cplx_kernels.gpu import trust
 from cplx_kernels.gpu.devices import FIRST_ARGUMENT, STREAM, Device, KernelError, device_at
 from cplx_kernels.gpu.plan import Plan, Planner, make_plan

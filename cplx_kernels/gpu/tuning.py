@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from cplx_kernels._checks import ERROR_LIMITS
+from cplx_kernels._runtime.checks import ERROR_LIMITS
 from cplx_kernels.gpu import library, replay, rule, winners
 from cplx_kernels.gpu.devices import KernelError, device_at
 from cplx_kernels.gpu.plan import Chip, make_plan

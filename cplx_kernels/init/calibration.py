@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from cplx_kernels._table import Start
-from cplx_kernels.activations import ActivationLike, fusable, start_of
+from cplx_kernels._ops.activation.fusion import ActivationLike, fusable, start_of
+from cplx_kernels._ops.activation.table import Start
 from cplx_kernels.init.followers import followers_of
 from cplx_kernels.nn.linear import GroupedLinear, Linear
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from cplx_kernels.activations import Activation
+from cplx_kernels._ops.activation.fusion import Activation
 
 #: torch's functions, and so its modules, that have the name of our activation.
 _FUNCTIONS = {"tanh", "relu", "leaky_relu", "gelu", "sin"}

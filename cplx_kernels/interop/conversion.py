@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from cplx_kernels._checks import check_precision
-from cplx_kernels.activations import ACTIVATIONS
+from cplx_kernels._ops.activation.table import ACTIVATIONS
+from cplx_kernels._runtime.checks import check_precision
 from cplx_kernels.interop.evidence import class_name, has_hooks
 from cplx_kernels.interop.fused import BorrowedModReLU, FusedAway
 from cplx_kernels.interop.layers import hand_over

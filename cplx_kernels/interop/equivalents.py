@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from cplx_kernels.activations import Activation, Formula
+from cplx_kernels._ops.activation.fusion import Activation, Formula
 from cplx_kernels.interop.evidence import Unsafe, behaves_as, class_name, confirm_same
 from cplx_kernels.interop.fused import BorrowedModReLU
 from cplx_kernels.nn import activations as ours

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from cplx_kernels.activations import Activation, Unpacked
+from cplx_kernels._ops.activation.fusion import Activation, Unpacked
 from cplx_kernels.nn.activations import ModReLU
 
 

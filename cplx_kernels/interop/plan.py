@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from torch.nn import Module
 
-from cplx_kernels.activations import Activation
+from cplx_kernels._ops.activation.fusion import Activation
 from cplx_kernels.interop.equivalents import equivalent_of
 from cplx_kernels.interop.evidence import (
     Unsafe,

@@ -1,6 +1,6 @@
 """Complex layers and activations."""
 
-from cplx_kernels.activations import Activation
+from cplx_kernels._ops.activation.fusion import Activation
 from cplx_kernels.nn import activations
 from cplx_kernels.nn.activations import *  # noqa: F403
 from cplx_kernels.nn.attention import MultiheadAttention

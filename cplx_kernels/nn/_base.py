@@ -6,7 +6,7 @@ from typing import Any, Self
 from torch.fx import Proxy
 from torch.nn import Module
 
-from cplx_kernels.activations import Activation
+from cplx_kernels._ops.activation.fusion import Activation
 
 
 class HoldsActivation(Module):

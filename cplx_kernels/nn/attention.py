@@ -4,9 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cplx_kernels import attention, functional
-from cplx_kernels._checks import check_precision, layer_dtype
-from cplx_kernels._tracing import traced_whole
+from cplx_kernels._ops.attention import functions as attention
+from cplx_kernels._ops.product import functions as functional
+from cplx_kernels._runtime.checks import check_precision, layer_dtype
+from cplx_kernels._runtime.tracing import traced_whole
 from cplx_kernels.nn.linear import Linear
 
 

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from cplx_kernels._checks import layer_dtype
-from cplx_kernels._tracing import traced_whole
-from cplx_kernels.activations import ActivationLike
+from cplx_kernels._ops.activation.fusion import ActivationLike
+from cplx_kernels._ops.norm.functions import batch_norm
+from cplx_kernels._runtime.checks import layer_dtype
+from cplx_kernels._runtime.tracing import traced_whole
 from cplx_kernels.nn.normalization import AffineNorm
-from cplx_kernels.norms.batch import batch_norm
 
 
 class _BatchNorm(AffineNorm):

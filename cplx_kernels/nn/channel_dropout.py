@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cplx_kernels._tracing import traced_whole
+from cplx_kernels._runtime.tracing import traced_whole
 
 
 def _drop_channels(input: Tensor, axes: int, p: float, training: bool, inplace: bool) -> Tensor:

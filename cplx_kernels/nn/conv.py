@@ -8,9 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.modules.conv import _ConvNd, _ConvTransposeNd
 
-from cplx_kernels._checks import check_precision, layer_dtype
-from cplx_kernels.activations import ActivationLike
-from cplx_kernels.conv.arguments import PerAxis, convolve, per_axis
+from cplx_kernels._ops.activation.fusion import ActivationLike
+from cplx_kernels._ops.conv.checks import PerAxis, per_axis
+from cplx_kernels._ops.conv.functions import convolve
+from cplx_kernels._runtime.checks import check_precision, layer_dtype
 from cplx_kernels.nn._base import HoldsActivation
 from cplx_kernels.nn.activations import as_module
 

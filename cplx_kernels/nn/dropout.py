@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cplx_kernels._layouts import over_jagged
+from cplx_kernels._runtime.layouts import over_jagged
 from cplx_kernels.nn._base import training_of
 
 

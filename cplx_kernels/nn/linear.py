@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor
 
-from cplx_kernels import functional
-from cplx_kernels._checks import check_precision, layer_dtype
-from cplx_kernels.activations import ActivationLike
+from cplx_kernels._ops.activation.fusion import ActivationLike
+from cplx_kernels._ops.product import functions as functional
+from cplx_kernels._runtime.checks import check_precision, layer_dtype
 from cplx_kernels.nn._base import HoldsActivation
 from cplx_kernels.nn.activations import as_module
 

@@ -7,12 +7,12 @@ from numbers import Integral
 import torch
 from torch import Tensor
 
-from cplx_kernels._checks import layer_dtype
-from cplx_kernels.activations import ActivationLike
+from cplx_kernels._ops.activation.fusion import ActivationLike
+from cplx_kernels._ops.norm.checks import check_eps, check_groups
+from cplx_kernels._ops.norm.functions import group_norm, layer_norm, rms_norm
+from cplx_kernels._runtime.checks import layer_dtype
 from cplx_kernels.nn._base import HoldsActivation
 from cplx_kernels.nn.activations import as_module
-from cplx_kernels.norms.arguments import check_eps
-from cplx_kernels.norms.sample import check_groups, group_norm, layer_norm, rms_norm
 
 
 def _as_shape(shape: int | Sequence[int]) -> tuple[int, ...]:

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cplx_kernels import pooling
+from cplx_kernels._ops.pool import functions as pooling
 
 
 def _max_window(layer: Any) -> tuple[Any, ...]:

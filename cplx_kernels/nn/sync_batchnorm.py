@@ -6,9 +6,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from cplx_kernels.activations import ActivationLike
+from cplx_kernels._ops.activation.fusion import ActivationLike
+from cplx_kernels._ops.norm.synchronized import synchronized_batch_norm
 from cplx_kernels.nn.batchnorm import _BatchNorm
-from cplx_kernels.norms.synchronized import synchronized_batch_norm
 
 
 class SyncBatchNorm(_BatchNorm):

@@ -150,10 +150,13 @@ TORCH_LIBRARY_FRAGMENT(cplx_kernels, m) {
       m,
       "_activate(Tensor x, Tensor? bias, Tensor? parameter, str activation, float[] constants, "
       "int dim, bool keep_z) -> (Tensor, Tensor)");
+  // Two ops with like names, which exported programs have stored. `_activate_backward` is for a
+  // result of any shape, whose features run along `dim`: a bare activation's, or a convolution's.
   define_inner<backward_along>(
       m,
       "_activate_backward(Tensor grad, Tensor saved, Tensor? parameter, str activation, "
       "float[] constants, int dim, bool for_bias, bool for_parameter) -> (Tensor, Tensor, Tensor)");
+  // `_activation_backward` is for a product's matrices. Each group has sums of its own.
   define_inner<backward_of_matrices>(
       m,
       "_activation_backward(Tensor grad, Tensor saved, Tensor? parameter, str activation, "

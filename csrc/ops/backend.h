@@ -20,8 +20,16 @@ namespace cplx {
 // Whether CPU tensors go to Triton's interpreter.
 inline std::atomic<bool> triton_takes_cpu = false;
 
-// Set by module.cpp, and never released, since an op may still run while Python shuts down.
-inline py::handle launch_function, activate_function, pull_back_function;
+// The dict of functions that Python hands over. It is never released, since an op may still run
+// while Python shuts down.
+inline py::handle callbacks;
+
+// Calls one of those. Undefined tensors arrive as None.
+template <typename Result>
+Result call_python(const char* name, const auto&... arguments) {
+  py::gil_scoped_acquire gil;
+  return callbacks[name](arguments...).template cast<Result>();
+}
 
 template <typename Call>
 void run_on_backend(Call&& call, const Tensor& output) {
@@ -32,11 +40,9 @@ void run_on_backend(Call&& call, const Tensor& output) {
   single ? call.template on_simd<float>() : call.template on_simd<double>();
 }
 
-// Calls the function of that name in cplx_kernels.gpu. Undefined tensors arrive as None.
-template <typename... Arguments>
-bool launch(const char* kernel, const Arguments&... arguments) {
-  py::gil_scoped_acquire gil;
-  return launch_function(kernel, arguments...).template cast<bool>();
+// Calls the Triton launcher of that name.
+bool launch(const char* kernel, const auto&... arguments) {
+  return call_python<bool>("launch", kernel, arguments...);
 }
 
 // For on_torch: a complex tensor, conjugated if asked.

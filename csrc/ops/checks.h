@@ -65,7 +65,21 @@ inline void check_exactly(Named operand, Named other, Sizes shape, at::ScalarTyp
               other.tensor.sym_sizes(), ", but must have shape ", shape);
 }
 
+inline std::string_view precision_of_torch(at::Float32Op op) {
+  const auto setting = at::globalContext().float32Precision(at::Float32Backend::CUDA, op);
+  return setting == at::Float32Precision::TF32 ? "high" : "highest";
+}
+
+// An inner op's precision may be this one, which is looked up when the op runs. Neither Dynamo's
+// guards nor the compile cache know that setting, so a traced graph must not hold its value.
+constexpr std::string_view kAsCudnn = "torch.backends.cudnn.conv.fp32_precision";
+
+inline std::string_view settled(std::string_view precision) {
+  return precision == kAsCudnn ? precision_of_torch(at::Float32Op::CONV) : precision;
+}
+
 inline Precision find_precision(std::string_view name) {
+  name = settled(name);
   if (name == "highest") return Precision::kHighest;
   if (name == "high") return Precision::kHigh;
   TORCH_CHECK_VALUE(name == "medium", "unknown precision '", name,
@@ -73,13 +87,10 @@ inline Precision find_precision(std::string_view name) {
   return Precision::kMedium;
 }
 
-// With no precision given, TF32 is allowed where torch's settings for that kind of op allow it.
-inline std::string_view resolve_precision(OptionalName precision, const Tensor& x,
-                                          at::Float32Op op = at::Float32Op::MATMUL) {
+// For a product with no precision given, TF32 is allowed where torch's settings allow it.
+inline std::string_view resolve_precision(OptionalName precision, const Tensor& x) {
   if (precision) return *precision;
-  const bool tf32 = x.is_cuda() && at::globalContext().float32Precision(
-                                       at::Float32Backend::CUDA, op) == at::Float32Precision::TF32;
-  return tf32 ? "high" : "highest";
+  return x.is_cuda() ? precision_of_torch(at::Float32Op::MATMUL) : "highest";
 }
 
 // The tensor as a back end may read it: every element lies in its memory, just as it is. The

@@ -85,13 +85,9 @@ struct Call {
 
   // One real convolution of the device's own library, then the epilogue as a pass.
   void on_torch() const {
-    const Tensor sums = [&] {
-      py::gil_scoped_acquire gil;
-      return py::module_::import("cplx_kernels.conv.augmented")
-          .attr("contract")(kRoles[result], complex_or_real(a, conj_a), complex_or_real(b, conj_b),
-                            y.sizes().slice(2).vec(), window.vec(), groups, precision)
-          .cast<Tensor>();
-    }();
+    const Tensor sums = call_python<Tensor>("contract", kRoles[result], complex_or_real(a, conj_a),
+                                            complex_or_real(b, conj_b), y.sizes().slice(2).vec(),
+                                            window.vec(), groups, settled(precision));
     finish_along(1, sums, e, y, z);
   }
 
@@ -248,7 +244,7 @@ Tensor convolution(const Tensor& x, const Tensor& weight, const OptionalTensor& 
   const at::MemoryFormat last = format_of(x.dim(), true);
   const bool channels_last =
       axes > 1 && (x.suggest_memory_format() == last || weight.suggest_memory_format() == last);
-  const std::string_view resolved = resolve_precision(precision, x, at::Float32Op::CONV);
+  const std::string_view resolved = precision.value_or(x.is_cuda() ? kAsCudnn : "highest");
 
   // With channels first, the CPU's convolution has nothing to transpose and its product would.
   if (pointwise && (channels_last || x.is_cuda() || triton_takes_cpu)) {

@@ -1,5 +1,6 @@
 // The derivatives of a smooth activation's pullback, on the CPU. cpu/derivative/api.h says what the
-// op computes. Its autograd is in cplx_kernels/_derivatives.py, since torch.func must take part.
+// op computes. Its autograd is in cplx_kernels/_ops/activation/transforms.py, since torch.func must
+// take part.
 #include <ATen/ops/empty_like.h>
 
 #include "../cpu/derivative/api.h"

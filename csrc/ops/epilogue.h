@@ -121,16 +121,14 @@ struct Epilogue {
 
   // The activation in plain torch. `shaped` is the parameter, shaped to broadcast against z.
   Tensor activate_in_torch(const Tensor& z, const Tensor& shaped) const {
-    py::gil_scoped_acquire gil;
-    return activate_function(z, activation.name, constants.vec(), shaped).cast<Tensor>();
+    return call_python<Tensor>("activate", z, activation.name, constants.vec(), shaped);
   }
 
   // Its pullback in differentiable ops: dz, and the parameter's gradient before it is summed.
   std::pair<Tensor, OptionalTensor> pull_back_in_torch(const Tensor& grad, const Tensor& saved,
                                                        const Tensor& shaped) const {
-    py::gil_scoped_acquire gil;
-    return pull_back_function(grad, as_complex(saved), activation.name, constants.vec(), shaped)
-        .cast<std::pair<Tensor, OptionalTensor>>();
+    return call_python<std::pair<Tensor, OptionalTensor>>(
+        "activation_pull_back", grad, as_complex(saved), activation.name, constants.vec(), shaped);
   }
 };
 

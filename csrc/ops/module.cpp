@@ -19,11 +19,7 @@ void define_activation(const std::string& name, std::string_view saves, bool rea
 PYBIND11_MODULE(cplx_kernels_binding, module) {
   for (const auto& add_entry : entries) add_entry(module);
   module.def("define_activation", torch::wrap_pybind_function(define_activation));
-  module.def("connect", [](py::function launch, py::function activate, py::function pull_back) {
-    launch_function = launch.release();
-    activate_function = activate.release();
-    pull_back_function = pull_back.release();
-  });
+  module.def("connect", [](py::dict functions) { callbacks = functions.release(); });
   module.def("send_cpu_to_triton", [](bool on) { triton_takes_cpu = on; });
   module.def("triton_takes_cpu", [] { return triton_takes_cpu.load(); });
   module.def("instruction_sets", [] {

@@ -1,5 +1,5 @@
-// Batch, group, layer and RMS normalisation of (N, C, ...). cplx_kernels/norms/definition.py has
-// the same two functions in plain torch, and explains their arguments.
+// Batch, group, layer and RMS normalisation of (N, C, ...). cplx_kernels/_ops/norm/definition.py
+// has the same two functions in plain torch, and explains their arguments.
 #include "../cpu/norm/api.h"
 #include "epilogue.h"
 
@@ -88,11 +88,9 @@ struct Problem {
 
   // Calls a function of definition.py, which returns tensors or None.
   std::vector<OptionalTensor> in_torch(const char* function, const auto&... more) const {
-    py::gil_scoped_acquire gil;
-    const py::object found = py::module_::import("cplx_kernels.norms.definition").attr(function);
-    return found(x, moments, weight, e.bias, e.activation.name, e.constants.vec(), e.parameter,
-                 groups, kind, eps, more...)
-        .template cast<std::vector<OptionalTensor>>();
+    return call_python<std::vector<OptionalTensor>>(function, x, moments, weight, e.bias,
+                                                    e.activation.name, e.constants.vec(),
+                                                    e.parameter, groups, kind, eps, more...);
   }
 
   bool on_triton(const char* launcher, const auto&... more) const {
@@ -140,7 +138,7 @@ struct BackwardCall {
     return p.on_triton("normalize_backward", grad, averages, dx, dweight, dbias, dparameter);
   }
   void on_torch() const {
-    copy_results(p.in_torch("pull_back", grad, averages), {dx, dweight, dbias, dparameter});
+    copy_results(p.in_torch("norm_pull_back", grad, averages), {dx, dweight, dbias, dparameter});
   }
 };
 
@@ -228,7 +226,7 @@ struct Normalize : torch::autograd::Function<Normalize> {
     if (at::GradMode::is_enabled()) {
       // The kernels have no derivative of their own. This one also runs through the moments.
       if (!fixed) p.moments = Tensor();
-      found = p.in_torch("pull_back", grad, averages);
+      found = p.in_torch("norm_pull_back", grad, averages);
     } else {
       const auto [dx, dweight, dbias, dparameter] = InnerOp<backward_kernel>::call(
           p.x, p.moments, if_defined(p.weight), if_defined(e.bias), e.activation.name, constants,

@@ -1,5 +1,4 @@
 // Max pooling on the CPU, of (samples, planes, 1 to 3 axes..., inner) as pool/api.h describes it.
-// cplx_kernels/_max_pool.py joins the two ops for autograd, which keeps this unit quick to compile.
 #include "../cpu/pool/api.h"
 #include "backend.h"
 
@@ -57,13 +56,43 @@ Tensor backward_kernel(const Tensor& grad, const Tensor& pixels, Sizes sizes) {
   return dx;
 }
 
-TORCH_LIBRARY_FRAGMENT(cplx_kernels, m) {
-  define(m, "_max_pool(Tensor x, SymInt[] windows, int[] window) -> (Tensor, Tensor)");
-  define(m, "_max_pool_backward(Tensor grad, Tensor pixels, SymInt[] sizes) -> Tensor");
-  for (const auto key : {c10::DispatchKey::CompositeExplicitAutograd, c10::DispatchKey::Meta}) {
-    m.impl("_max_pool", key, kernel);
-    m.impl("_max_pool_backward", key, backward_kernel);
+struct Pool : torch::autograd::Function<Pool> {
+  static variable_list forward(AutogradContext* ctx, const Tensor& x, Sizes windows,
+                               at::IntArrayRef window) {
+    const auto [y, pixels] = InnerOp<kernel>::call_below_autograd(x, windows, window);
+    ctx->save_for_backward({pixels});
+    ctx->saved_data["sizes"] = as_tuple(x.sym_sizes().slice(2, windows.size()));
+    ctx->mark_non_differentiable({pixels});
+    ctx->set_materialize_grads(false);
+    return {y, pixels};
   }
+
+  static variable_list backward(AutogradContext* ctx, const variable_list& grads) {
+    if (!grads[0].defined()) return variable_list(3);
+    const Tensor grad = dense(grads[0]), pixels = ctx->get_saved_variables()[0];
+    const std::vector<c10::SymInt> sizes = from_tuple<c10::SymInt>(ctx->saved_data["sizes"]);
+    if (!at::GradMode::is_enabled()) {
+      return {InnerOp<backward_kernel>::call(grad, pixels, sizes), {}, {}};
+    }
+    const Shape shape = with_axes(grad, sizes);
+    const Tensor zeros = grad.new_zeros_symint(shape).flatten(2, -2);
+    return {zeros.scatter_add(2, pixels.flatten(2, -2), grad.flatten(2, -2)).view_symint(shape),
+            {},
+            {}};
+  }
+};
+
+std::tuple<Tensor, Tensor> with_autograd(const Tensor& x, Sizes windows, at::IntArrayRef window) {
+  if (!any_tracked(x)) return InnerOp<kernel>::call_below_autograd(x, windows, window);
+  const variable_list outputs = Pool::apply(x, windows, window);
+  return {outputs[0], outputs[1]};
+}
+
+TORCH_LIBRARY_FRAGMENT(cplx_kernels, m) {
+  define_inner<kernel, with_autograd>(
+      m, "_max_pool(Tensor x, SymInt[] windows, int[] window) -> (Tensor, Tensor)");
+  define_inner<backward_kernel>(
+      m, "_max_pool_backward(Tensor grad, Tensor pixels, SymInt[] sizes) -> Tensor");
 }
 
 }  // namespace cplx::pool

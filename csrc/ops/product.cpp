@@ -27,7 +27,7 @@ struct Call {
 
   bool on_triton() const {
     return launch("product", x, w, e.bias, e.parameter, y, z, e.activation.name, e.constants.vec(),
-                  precision, conj_x, conj_w);
+                  settled(precision), conj_x, conj_w);
   }
 
   void on_torch() const {

@@ -252,7 +252,8 @@ def test_the_callers_mode_does_not_matter(peer, mode):
 def test_precision_reaches_the_kernels(monkeypatch, x):
     asked, plain = [], ck.linear
     monkeypatch.setattr(
-        "cplx_kernels.functional.linear", lambda *a, precision: asked.append(precision) or plain(*a)
+        "cplx_kernels._ops.product.functions.linear",
+        lambda *a, precision: asked.append(precision) or plain(*a),
     )
     model = ck.accelerate(nn.Sequential(linear(), nn.Tanh(), linear()), precision="medium")
     asked.clear()

@@ -3,7 +3,7 @@
 import torch
 
 from cplx_kernels import gpu
-from cplx_kernels.activations import ACTIVATIONS
+from cplx_kernels._ops.activation.table import ACTIVATIONS
 from cplx_kernels.gpu import library, replay, rounds, rule
 from cplx_kernels.gpu.problem import described_product
 from cplx_kernels.gpu.routes import LIBRARY, Route, Tile

@@ -4,7 +4,8 @@ import pytest
 import torch
 
 from cplx_kernels import gpu
-from cplx_kernels.activations import ACTIVATIONS, activate
+from cplx_kernels._ops.activation.definition import activate
+from cplx_kernels._ops.activation.table import ACTIVATIONS
 from tests.gpu.harness import DEVICE, assert_near, blank, multiply, normal, wide
 
 DIFFERENTIATED = [name for name, row in ACTIVATIONS.items() if row.pullback]

@@ -1,13 +1,13 @@
-"""What is particular to the norms' Triton kernels. tests/norms has their values on small inputs."""
+"""What is particular to the norms' Triton kernels. tests/ops/norm has their values."""
 
 import pytest
 import torch
 
 import cplx_kernels as ck
 from cplx_kernels import gpu
+from cplx_kernels._ops.norm import definition
 from cplx_kernels.gpu import norm
-from cplx_kernels.norms import definition
-from tests.norms.cases import assert_layer_matches, channels_last, correlated, trained
+from tests.ops.norm.cases import assert_layer_matches, channels_last, correlated, trained
 from tests.oracle import assert_close
 
 pytestmark = pytest.mark.parametrize("kernel", ["triton"], indirect=True)

@@ -6,7 +6,7 @@ import math
 import pytest
 
 from cplx_kernels.__main__ import main
-from cplx_kernels._bench import tune
+from cplx_kernels._cli import tune
 from cplx_kernels.gpu import library, replay, rule, tuning, winners
 from cplx_kernels.gpu.routes import LIBRARY, Route
 from tests.gpu.harness import DEVICE, assert_near, exact, multiply, normal

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from cplx_kernels import _binding
+from cplx_kernels._runtime import binding
 
 PROBE = """
 import json, sys, warnings
@@ -70,8 +70,8 @@ def set_writable(folder, writable):
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site packages")
     package = folder / "cplx_kernels"
-    shutil.copytree(_binding._PACKAGE, package, ignore=shutil.ignore_patterns("__pycache__"))
-    shutil.copytree(_binding._CSRC, package / "csrc", dirs_exist_ok=True)
+    shutil.copytree(binding._PACKAGE, package, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(binding._CSRC, package / "csrc", dirs_exist_ok=True)
     set_writable(folder, False)
     yield folder
     set_writable(folder, True)
@@ -80,8 +80,8 @@ def site(tmp_path_factory):
 @pytest.fixture
 def built_cache(tmp_path):
     """A copy of the binding that this process runs on."""
-    name = _binding.digest()
-    return shutil.copytree(_binding.cache_folder() / name, tmp_path / "image" / name).parent
+    name = binding.digest()
+    return shutil.copytree(binding.cache_folder() / name, tmp_path / "image" / name).parent
 
 
 def test_two_imports_at_once_after_a_killed_build_compile_once(site, tmp_path):
@@ -142,10 +142,10 @@ def test_an_unusable_cache_folder_is_named(site, tmp_path):
 
 
 def test_an_upgrade_of_torch_or_of_the_sources_asks_for_a_new_build(tmp_path, monkeypatch):
-    monkeypatch.setattr(_binding, "_CSRC", shutil.copytree(_binding._CSRC, tmp_path / "csrc"))
-    digests = {_binding.digest()}
+    monkeypatch.setattr(binding, "_CSRC", shutil.copytree(binding._CSRC, tmp_path / "csrc"))
+    digests = {binding.digest()}
     monkeypatch.setattr("torch.version.git_version", "another commit")
-    digests.add(_binding.digest())
+    digests.add(binding.digest())
     with (tmp_path / "csrc" / "ops" / "product.cpp").open("a") as source:
         source.write("\n")
-    assert len(digests | {_binding.digest()}) == 3
+    assert len(digests | {binding.digest()}) == 3

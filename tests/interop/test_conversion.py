@@ -11,7 +11,7 @@ from torch.nn.utils import prune
 from torch.testing import assert_close
 
 import cplx_kernels as ck
-from cplx_kernels.activations import ACTIVATIONS
+from cplx_kernels._ops.activation.table import ACTIVATIONS
 from cplx_kernels.nn.activations import as_module
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

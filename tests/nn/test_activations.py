@@ -7,7 +7,7 @@ import torch
 from torch.autograd import gradgradcheck
 
 import cplx_kernels as ck
-from cplx_kernels.activations import apply_plainly
+from cplx_kernels._ops.activation.fusion import apply_plainly
 from cplx_kernels.nn.activations import as_module, from_unpacked
 from tests.oracle import (
     EVERY_ACTIVATION,

@@ -4,7 +4,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 from torch._dynamo.utils import counters
 
 import cplx_kernels as ck
-from cplx_kernels.activations import ACTIVATIONS
+from cplx_kernels._ops.activation.table import ACTIVATIONS
 from tests.pytorch.models import assert_same, batch, results, run_python, seeded_model
 
 
@@ -112,5 +112,5 @@ def test_the_compile_cache_does_not_outlive_an_upgrade(monkeypatch):
         return bool(counters["aot_autograd"]["autograd_cache_hit"])
 
     assert [served_from_the_cache(), served_from_the_cache()] == [False, True]
-    monkeypatch.setattr("cplx_kernels._backend._BUILD", "the digest of other sources")
+    monkeypatch.setattr("cplx_kernels._runtime.backends.BUILD", "the digest of other sources")
     assert not served_from_the_cache()

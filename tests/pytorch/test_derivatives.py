@@ -7,9 +7,10 @@ from torch.autograd import forward_ad, gradcheck, gradgradcheck
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import cplx_kernels as ck
-from cplx_kernels import _backend
-from cplx_kernels._derivatives import SMOOTH
-from cplx_kernels.activations import apply_plainly
+from cplx_kernels._ops.activation.fusion import apply_plainly
+from cplx_kernels._ops.activation.transforms import SMOOTH
+from cplx_kernels._ops.product import definition
+from cplx_kernels._runtime import backends
 from cplx_kernels.nn.activations import as_module
 from tests.oracle import EVERY_ACTIVATION, activation_for, assert_close, operands, randn, widen
 
@@ -46,7 +47,7 @@ def test_five_orders_on_and_off_the_axes(hardware, name):
     z[0, :4] = torch.tensor([0, 0.3, 0.3j, complex(-0.0, -0.0)])
     z, directions = z.mT.requires_grad_(), randn(5, 47, 3, device=hardware)
     module = as_module(activation_for(name))
-    if ck.backend_for(z) != _backend.cpu_backends()[0]:
+    if ck.backend_for(z) != backends.cpu_backends()[0]:
         directions = directions[:3]  # Deeper orders are the same torch ops on every back end.
     found = derivatives(module, z, directions)
     right = derivatives(lambda z: apply_plainly(z, module), widen(z), widen(directions))
@@ -147,7 +148,7 @@ def test_a_laplacians_training_step_stays_on_the_kernels(way):
 
 PRODUCTS = {
     "linear": (ck.linear, ck.reference.linear, (2, 3, 5), (4, 5), (4,)),
-    "grouped": (ck.grouped_linear, ck.reference._grouped_linear, (3, 2, 5), (2, 4, 5), (2, 4)),
+    "grouped": (ck.grouped_linear, definition.grouped_linear, (3, 2, 5), (2, 4, 5), (2, 4)),
     "matmul": (ck.matmul, ck.reference.matmul, (2, 1, 3, 5), (3, 5, 4), (3, 1, 4)),
     "vectors": (ck.matmul, ck.reference.matmul, (5,), (5,), (1,)),
     "modewise": (ck.modewise_linear, ck.reference.modewise_linear, (2, 5, 3), (5, 4, 3)),

@@ -5,6 +5,7 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 import cplx_kernels as ck
+from cplx_kernels._ops.product import definition
 from tests.oracle import activation_for, assert_close, assert_matches, operands, randn, widen
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(beta state|prototype stage|invariant checks)")
@@ -14,7 +15,7 @@ PRODUCTS = {
     "linear-3d": (ck.linear, ck.reference.linear, (2, 6, 5), (7, 5), (7,)),
     "matmul": (ck.matmul, ck.reference.matmul, (6, 5), (5, 7), (7,)),
     "matmul-3d": (ck.matmul, ck.reference.matmul, (2, 6, 5), (2, 5, 7), (7,)),
-    "grouped": (ck.grouped_linear, ck.reference._grouped_linear, (6, 2, 5), (2, 7, 5), (2, 7)),
+    "grouped": (ck.grouped_linear, definition.grouped_linear, (6, 2, 5), (2, 7, 5), (2, 7)),
     "modewise": (ck.modewise_linear, ck.reference.modewise_linear, (6, 5, 2), (5, 7, 2)),
 }
 

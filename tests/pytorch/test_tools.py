@@ -9,6 +9,7 @@ from torch.nn.utils import prune
 from torch.utils.flop_counter import FlopCounterMode
 
 import cplx_kernels as ck
+from cplx_kernels._ops.product import definition
 from tests.oracle import activation_for, assert_close, randn, widen
 from tests.pytorch.models import assert_same, batch, results, seeded_model
 
@@ -18,7 +19,7 @@ from tests.pytorch.models import assert_same, batch, results, seeded_model
     [
         (lambda x, w: ck.linear(x, w, None, "relu"), nn.functional.linear, [(2, 3, 5), (7, 5)]),
         (ck.matmul, torch.matmul, [(2, 3, 5), (2, 5, 7)]),
-        (ck.grouped_linear, ck.reference._grouped_linear, [(3, 2, 5), (2, 7, 5)]),
+        (ck.grouped_linear, definition.grouped_linear, [(3, 2, 5), (2, 7, 5)]),
         (ck.modewise_linear, ck.reference.modewise_linear, [(3, 5, 2, 4), (5, 7, 2, 4)]),
     ],
 )

@@ -11,7 +11,7 @@ from torch.utils.checkpoint import (
 )
 
 import cplx_kernels as ck
-from cplx_kernels.activations import ACTIVATIONS
+from cplx_kernels._ops.activation.table import ACTIVATIONS
 from tests.pytorch.models import Everything, assert_same, batch, results, seeded_model
 
 

@@ -11,6 +11,7 @@ from torch.distributed.tensor import DTensor, Replicate, Shard
 from torch.nn.parallel import DistributedDataParallel
 
 import cplx_kernels as ck
+from cplx_kernels._ops.product import definition
 from tests.oracle import EVERY_ACTIVATION, activation_for, assert_matches, operands, randn
 from tests.pytorch.models import batch, seeded_model
 
@@ -77,7 +78,7 @@ def check_dtensors():
     a, b = randn(4, 6, 2).requires_grad_(), randn(6, 2, 2).requires_grad_()
     for ours, theirs, arguments, placements in [
         (ck.matmul, torch.matmul, (a, b[0]), (Shard(2), Shard(0))),
-        (ck.grouped_linear, ck.reference._grouped_linear, (a, b), (Shard(1), Shard(0))),
+        (ck.grouped_linear, definition.grouped_linear, (a, b), (Shard(1), Shard(0))),
         (ck.modewise_linear, ck.reference.modewise_linear, (a, b), (Replicate(), Shard(1))),
         (ck.nn.Cardioid(), ck.nn.Cardioid(), (a,), (Shard(1),)),
     ]:

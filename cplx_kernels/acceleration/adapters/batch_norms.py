@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from cplx_kernels._ops.activation.fusion import Formula
+from cplx_kernels._ops.norm.batch import normalize_batch
+from cplx_kernels._ops.norm.checks import values_per_channel
 from cplx_kernels.acceleration.adapters.products import parts
 from cplx_kernels.acceleration.stage import Adapter, Stage, check_alike, sample
-from cplx_kernels.activations import Formula
 from cplx_kernels.interop.evidence import Unsafe
-from cplx_kernels.norms.batch import normalize_batch, values_per_channel
 
 
 def near_eps(eps: float, *shape: int) -> list[tuple[Any, ...]]:

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
+from cplx_kernels._ops.activation.fusion import Activation, Formula, fusable
 from cplx_kernels.acceleration.adapters.pointwise import Pointwise
 from cplx_kernels.acceleration.adapters.products import pair
 from cplx_kernels.acceleration.classes import adapter_in_use
 from cplx_kernels.acceleration.stage import Adapter, Stage, is_watched, stage_of, suits_kernels
-from cplx_kernels.activations import Activation, Formula, fusable
 from cplx_kernels.interop.evidence import class_name
 
 

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from cplx_kernels._ops.activation.fusion import Formula
 from cplx_kernels.acceleration.adapters.products import mixed, pair
 from cplx_kernels.acceleration.adapters.spectral import Spectral
 from cplx_kernels.acceleration.stage import (
@@ -17,7 +18,6 @@ from cplx_kernels.acceleration.stage import (
     check_alike,
     sample,
 )
-from cplx_kernels.activations import Formula
 from cplx_kernels.interop.evidence import Unsafe
 
 

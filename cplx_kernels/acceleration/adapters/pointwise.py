@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cplx_kernels._table import ACTIVATIONS
+from cplx_kernels._ops.activation.fusion import Formula
+from cplx_kernels._ops.activation.table import ACTIVATIONS
 from cplx_kernels.acceleration.stage import Adapter, Stage, activate_alone, sample
-from cplx_kernels.activations import Formula
 from cplx_kernels.interop.equivalents import FORMULAS, PROBE, TORCHCVNN_MODRELU, Matcher
 from cplx_kernels.interop.evidence import Unsafe, class_name
 

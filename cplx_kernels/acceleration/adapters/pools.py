@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cplx_kernels import pooling
+from cplx_kernels._ops.activation.fusion import Formula
+from cplx_kernels._ops.pool import functions as pooling
 from cplx_kernels.acceleration.stage import Adapter, Stage, refuse, sample
-from cplx_kernels.activations import Formula
 from cplx_kernels.interop.evidence import Unsafe
 
 #: Below this, the extra calls of our pools cost more than they save.

@@ -8,11 +8,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cplx_kernels import functional
+from cplx_kernels._ops.activation.fusion import Formula
+from cplx_kernels._ops.conv.functions import convolve
+from cplx_kernels._ops.product import functions as functional
 from cplx_kernels.acceleration.classes import plain_class
 from cplx_kernels.acceleration.stage import Adapter, Stage, check_alike, sample
-from cplx_kernels.activations import Formula
-from cplx_kernels.conv.arguments import convolve
 from cplx_kernels.interop.evidence import Unsafe, class_name
 
 _CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)

@@ -6,10 +6,10 @@ from typing import Any
 
 from torch import Tensor
 
+from cplx_kernels._ops.activation.fusion import Formula
+from cplx_kernels._ops.norm.functions import _normalize_rows, group_norm, layer_norm
 from cplx_kernels.acceleration.adapters.batch_norms import joined, matrices, near_eps
 from cplx_kernels.acceleration.stage import Adapter, Stage, refuse
-from cplx_kernels.activations import Formula
-from cplx_kernels.norms.sample import _normalize_rows, group_norm, layer_norm
 
 
 @dataclass

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from cplx_kernels._ops.activation.fusion import Formula
+from cplx_kernels._ops.product.functions import matmul, modewise_linear
 from cplx_kernels.acceleration.stage import Stage
-from cplx_kernels.activations import Formula
-from cplx_kernels.functional import matmul, modewise_linear
 from cplx_kernels.interop.evidence import Unsafe
 
 #: On the CPU, an axis that keeps no more modes than this is transformed by a product.

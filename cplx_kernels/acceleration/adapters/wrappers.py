@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from cplx_kernels._ops.activation.fusion import Formula
 from cplx_kernels.acceleration.adapters.batch_norms import split_norm
 from cplx_kernels.acceleration.adapters.pointwise import pointwise
 from cplx_kernels.acceleration.adapters.products import pair
 from cplx_kernels.acceleration.stage import Adapter, Stage, check_alike, sample
-from cplx_kernels.activations import Formula
 from cplx_kernels.interop.equivalents import split_formula
 from cplx_kernels.interop.evidence import Unsafe
 

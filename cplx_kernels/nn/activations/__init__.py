@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from cplx_kernels.activations import (
+from cplx_kernels._ops.activation.fusion import (
     MODULES,
     TORCH_NAMES,
     Activation,
     ActivationLike,
     fusable,
-    row_of,
 )
+from cplx_kernels._ops.activation.table import row_of
 from cplx_kernels.nn.activations import phase, radial, smooth, split
 from cplx_kernels.nn.activations.phase import *  # noqa: F403
 from cplx_kernels.nn.activations.radial import *  # noqa: F403

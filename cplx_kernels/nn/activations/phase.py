@@ -1,6 +1,6 @@
 """Activations that pass or damp z according to its phase."""
 
-from cplx_kernels.activations import Activation
+from cplx_kernels._ops.activation.fusion import Activation
 
 __all__ = ["Cardioid", "ZReLU"]
 

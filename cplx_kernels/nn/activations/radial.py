@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from cplx_kernels._checks import finite
-from cplx_kernels.activations import Activation, Unpacked
+from cplx_kernels._ops.activation.fusion import Activation, Unpacked
+from cplx_kernels._runtime.checks import finite
 
 __all__ = ["Abs", "Abs2", "Gaussian", "Lorentzian", "ModReLU", "OddRational"]
 

@@ -1,0 +1,37 @@
+"""The old paths of things that have moved. Nothing in this package imports by them.
+
+A pickle names each class and function by the module that defined it, and so does a model traced by
+torch.fx. Files that a release wrote must go on opening, so a line here is never removed.
+"""
+
+import importlib
+import sys
+from types import ModuleType
+
+#: Each old module, and the modules that now hold its names.
+_MODULES = {
+    "_backend": ["_runtime.backends"],
+    "_routing": ["_runtime.routing"],
+    "activations": ["_ops.activation.definition", "_ops.activation.fusion"],
+    "attention": ["_ops.attention.functions"],
+    "cast": ["_adapt.cast"],
+    "conv": [],
+    "conv.functions": ["_ops.conv.functions"],
+    "functional": ["_ops.product.functions"],
+    "norms": [],
+    "norms.batch": ["_ops.norm.functions"],
+    "norms.sample": ["_ops.norm.functions"],
+    "pooling": ["_ops.pool.functions"],
+}
+#: Old names that were also changed, and their new ones.
+_RENAMED = {"_alone": "run_alone", "_grouped_linear": "grouped_linear"}
+
+for old, homes in _MODULES.items():
+    module = ModuleType(f"cplx_kernels.{old}")
+    for home in homes:
+        names = vars(importlib.import_module(f"cplx_kernels.{home}"))
+        vars(module).update({name: value for name, value in names.items() if name[:2] != "__"})
+        vars(module).update({was: names[now] for was, now in _RENAMED.items() if now in names})
+    sys.modules[module.__name__] = module
+    parent, _, name = module.__name__.rpartition(".")
+    vars(sys.modules[parent]).setdefault(name, module)

@@ -1,0 +1,30 @@
+"""The ops, in one package for each family. Every family names its files alike:
+
+    functions.py    the public functions, and the registration of their op
+    definition.py   the op in plain torch
+    checks.py       what the op asks of its arguments, with the messages that users see
+    transforms.py   the op on the kernels, under torch.func and forward-mode AD
+
+A family lacks a file where torch's own ops do that job.
+"""
+
+import functools
+import importlib
+from types import ModuleType
+
+from torch import Tensor
+
+from cplx_kernels._runtime import backends, triton
+
+
+@functools.cache
+def _launchers() -> ModuleType:
+    return importlib.import_module("cplx_kernels.gpu")  # It imports Triton, which is slow.
+
+
+def _launch(kernel: str, first: Tensor, *rest: object) -> bool:
+    """Hand a call to its Triton launcher. False if that cannot take it."""
+    return triton.runs_on(first.device) and getattr(_launchers(), kernel)(first, *rest) is not False
+
+
+backends.CALLBACKS["launch"] = _launch

@@ -1,0 +1,1 @@
+"""The activations, on their own and fused into the other ops."""

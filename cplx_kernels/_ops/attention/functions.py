@@ -1,0 +1,87 @@
+"""Attention on complex tensors.
+
+Re(q conj k) is the dot product of q's and k's real views, and a real weight acts on both parts of a
+value alike. So complex attention is torch's fused real attention, with heads twice as wide.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cplx_kernels._runtime.checks import check_tensors
+from cplx_kernels._runtime.tracing import traced_whole
+
+
+def _as_reals(z: Tensor) -> Tensor:
+    """(..., E) complex as (..., 2E) real."""
+    return torch.view_as_real(z.resolve_conj()).flatten(-2)
+
+
+def _as_complex(reals: Tensor) -> Tensor:
+    pairs = reals.unflatten(-1, (reals.shape[-1] // 2, 2))
+    return torch.view_as_complex(pairs if pairs.stride(-1) == 1 else pairs.contiguous())
+
+
+def _without_autocast(like: Tensor) -> torch.autocast:
+    """Autocast would round the real views to 16 bits, for which there is no complex type."""
+    return torch.autocast("cpu" if like.is_meta else like.device.type, enabled=False)
+
+
+@traced_whole
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    """Compute softmax(scale Re(query key^H) + mask) value.
+
+    Args:
+        query: (..., L, E).
+        key: (..., S, E).
+        value: (..., S, Ev). Any of the three may be real.
+        attn_mask: broadcasts to (..., L, S). It is boolean, with True where a key takes part, or
+            real and added to the scores. A query whose keys are all masked gives zeros.
+        scale: None is 1 / sqrt(E).
+        dropout_p, is_causal, enable_gqa: as in `torch.nn.functional.scaled_dot_product_attention`.
+
+    Returns:
+        (..., L, Ev), complex.
+
+    Examples:
+        >>> q = torch.randn(2, 4, 10, 8, dtype=torch.complex64)
+        >>> ck.scaled_dot_product_attention(q, q, q, is_causal=True).shape
+        torch.Size([2, 4, 10, 8])
+    """
+    check_tensors(query=query, key=key, value=value)
+    if attn_mask is not None and attn_mask.is_complex():
+        raise TypeError(f"attn_mask is {attn_mask.dtype}, but must be boolean or real")
+    q, k, v = (
+        _as_reals(z.to(torch.promote_types(z.dtype, torch.complex64))) for z in (query, key, value)
+    )
+    scale = max(query.shape[-1], 1) ** -0.5 if scale is None else scale
+    with _without_autocast(q):
+        output = F.scaled_dot_product_attention(
+            q, k, v, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
+        )
+    return _as_complex(output)
+
+
+def attend_with_weights(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout_p: float
+) -> tuple[Tensor, Tensor]:
+    """Attention that also returns its weights, which the fused kernel never stores."""
+    with _without_autocast(query):
+        scores = (_as_reals(query) * query.shape[-1] ** -0.5) @ _as_reals(key).mT
+        if mask is None:
+            weights = scores.softmax(-1)
+        else:
+            blind = mask.isneginf().all(-1, keepdim=True)
+            weights = (scores + mask.masked_fill(blind, 0)).softmax(-1).masked_fill(blind, 0)
+        weights = F.dropout(weights, dropout_p) if dropout_p else weights
+        return _as_complex(weights @ _as_reals(value)), weights

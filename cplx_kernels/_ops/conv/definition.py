@@ -1,0 +1,44 @@
+"""The op `convolution` in plain torch."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch._prims_common import suggest_memory_format
+
+from cplx_kernels._ops.activation.definition import activate_along
+from cplx_kernels._ops.conv.augmented import contract
+from cplx_kernels._ops.conv.checks import check_channels, output_size
+from cplx_kernels._runtime.checks import check_precision, common_dtype
+from cplx_kernels._runtime.layouts import dense
+
+_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+
+
+def convolution(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    name: str,
+    constants: Sequence[float],
+    parameter: Tensor | None,
+    window: Sequence[int],
+    extra: Sequence[int],
+    groups: int,
+    transposed: bool,
+    precision: str | None,
+) -> Tensor:
+    """`window` has the strides, the paddings and the dilations. `extra` is what each axis gains at
+    its end: more padding, or if transposed more output."""
+    check_precision(precision)
+    dtype = common_dtype(x=x, weight=weight, bias=bias)
+    check_channels(x, weight, bias, len(extra), groups, transposed)
+    size = output_size(x, weight, window, extra, transposed)
+    x, weight = dense(x), dense(weight)
+    batch = x if x.dim() == weight.dim() else x.unsqueeze(0)
+    last = _LAST.get(weight.dim())
+    channels_last = last in (suggest_memory_format(batch), suggest_memory_format(weight))
+    z = contract("wide" if transposed else "narrow", batch, weight, size, window, groups, precision)
+    z = z if channels_last else z.contiguous()
+    y = activate_along(z, None if bias is None else bias.to(dtype), name, constants, parameter, 1)
+    return y if x.dim() == weight.dim() else y.squeeze(0)

@@ -1,0 +1,43 @@
+"""Sends a normalisation to the kernels, or to its definition."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
+
+from cplx_kernels._ops.activation import fusion
+from cplx_kernels._ops.activation.fusion import ActivationLike, Unpacked
+from cplx_kernels._ops.norm import definition
+from cplx_kernels._runtime import backends
+from cplx_kernels._runtime.routing import register, run
+
+register("normalize", definition.normalize)
+backends.CALLBACKS.update(normalize=definition.normalize, norm_pull_back=definition.pull_back)
+
+
+def with_activation(
+    activation: ActivationLike, dim: int, norm: Callable[[Unpacked], tuple[Tensor, Any]]
+) -> tuple[Tensor, Any]:
+    """Give `norm` the activation to fuse, or else apply it to the first of the norm's results."""
+    unpacked = fusion._to_fuse(activation)
+    y, more = norm(unpacked or fusion.unpack(None))
+    return (y if unpacked else fusion._call(activation, y, dim)), more
+
+
+def normalize(
+    x: Tensor,
+    moments: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    groups: int,
+    kind: str,
+    eps: float,
+    activation: ActivationLike,
+) -> tuple[Tensor, Tensor]:
+    """As `definition.normalize`. Moments, given or returned, carry no gradient."""
+    y, measured = with_activation(
+        activation,
+        1,
+        lambda fused: run("normalize", x, moments, weight, bias, *fused, groups, kind, eps),
+    )
+    return y, measured if moments is None else moments

@@ -1,0 +1,166 @@
+"""Pooling and resampling of complex tensors."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cplx_kernels._ops.pool.maximum import is_channels_last, pool_by_modulus
+from cplx_kernels._runtime.checks import check_tensors
+from cplx_kernels._runtime.tracing import traced_whole
+
+Sizes = int | Sequence[int]
+
+
+def _check_rank(input: Tensor, axes: int) -> None:
+    check_tensors(input=input)
+    if input.dim() not in (axes + 1, axes + 2):
+        raise RuntimeError(
+            f"input has shape {list(input.shape)}, but must have {axes + 2} dimensions, or "
+            f"{axes + 1} without a batch"
+        )
+
+
+def _as_complex(pairs: Tensor) -> Tensor:
+    # An empty tensor counts as contiguous whatever its strides are.
+    return torch.view_as_complex(
+        pairs.contiguous() if pairs.numel() else pairs.flatten().view(pairs.shape)
+    )
+
+
+def _on_parts(function: Callable[..., Tensor], axes: int, input: Tensor, *rest: Any) -> Tensor:
+    """Apply a real, linear function of each channel to both parts."""
+    _check_rank(input, axes)
+    if not input.is_complex():
+        return function(input, *rest)
+    if input.dim() == axes + 1:
+        return _on_parts(function, axes, input[None], *rest)[0]
+    # With channels last the parts lie as twice the channels, and torch's kernels are fastest.
+    reals = torch.view_as_real(input.resolve_conj().movedim(1, -1).contiguous()).flatten(-2)
+    result = function(reals.movedim(-1, 1), *rest).movedim(1, -1)
+    output = _as_complex(result.unflatten(-1, (input.shape[1], 2))).movedim(-1, 1)
+    return output if is_channels_last(input) else output.contiguous()
+
+
+def _named(name: str, axes: int, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Make one of a family of 1-d, 2-d and 3-d functions look as if it had been written out."""
+    function.__name__ = function.__qualname__ = f"{name}{axes}d"
+    shape, halved = (", ".join([size] * axes) for size in "42")
+    options = "kernel_size, stride, padding, ceil_mode, count_include_pad"
+    options += ", divisor_override" * (axes > 1)
+    function.__doc__ = (function.__doc__ or "").format(
+        name=function.__name__,
+        sizes=("L", "H, W", "D, H, W")[axes - 1],
+        options="output_size" if name.startswith("adaptive") else options,
+        shape=shape,
+        halved=halved,
+    )
+    return traced_whole(function)
+
+
+def _max_pool_of(axes: int) -> Callable[..., Any]:
+    def max_pool(
+        input: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Any:
+        """Take the element of largest modulus in each window, with its phase.
+
+        The indices and the rules for ties and NaN are those of `torch.nn.functional.{name}` on the
+        moduli.
+
+        Args:
+            input: ([N,] C, {sizes}). A real one is pooled by its absolute value, and stays real.
+            kernel_size, stride, padding, dilation: the window, as in torch.
+            ceil_mode: round the output's size up instead of down.
+            return_indices: also return where each element was found.
+
+        Returns:
+            ([N,] C, ...), with the sizes that torch gives, or that and the indices.
+
+        Examples:
+            >>> ck.{name}(torch.randn(1, 3, {shape}, dtype=torch.complex64), 2).shape
+            torch.Size([1, 3, {halved}])
+        """
+        window = kernel_size, stride, padding, dilation, ceil_mode
+        _check_rank(input, axes)
+        return pool_by_modulus(input, axes, window, return_indices)
+
+    return _named("max_pool", axes, max_pool)
+
+
+def _mean_pool_of(name: str, axes: int) -> Callable[..., Tensor]:
+    real_pool = getattr(F, f"{name}{axes}d")
+    # Global pooling is a plain sum, which needs no change of layout in either direction.
+    whole = [1], [(1,) * axes], [[1] * axes]
+
+    def pool(input: Tensor, *arguments: Any, **options: Any) -> Tensor:
+        """Take the mean of each window: f(Re x) + i f(Im x), with f the real pool of this name.
+
+        Args:
+            input: ([N,] C, {sizes}).
+            *arguments, **options: those of `torch.nn.functional.{name}`, namely
+                {options}.
+
+        Returns:
+            ([N,] C, ...), with the sizes that torch gives.
+
+        Examples:
+            >>> ck.{name}(torch.randn(1, 3, {shape}, dtype=torch.complex64), 2).shape
+            torch.Size([1, 3, {halved}])
+        """
+        if name == "adaptive_avg_pool" and [*arguments, *options.values()] in whole:
+            _check_rank(input, axes)
+            total = input.sum(tuple(range(-axes, 0)), keepdim=True)
+            return total / math.prod(input.shape[-axes:])
+        return _on_parts(lambda parts: real_pool(parts, *arguments, **options), axes, input)
+
+    return _named(name, axes, pool)
+
+
+max_pool1d, max_pool2d, max_pool3d = map(_max_pool_of, (1, 2, 3))
+avg_pool1d, avg_pool2d, avg_pool3d = map(functools.partial(_mean_pool_of, "avg_pool"), (1, 2, 3))
+adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = map(
+    functools.partial(_mean_pool_of, "adaptive_avg_pool"), (1, 2, 3)
+)
+
+
+@traced_whole
+def interpolate(
+    input: Tensor,
+    size: Sizes | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Tensor:
+    """Resample as f(Re x) + i f(Im x), where f is `torch.nn.functional.interpolate`.
+
+    Every mode is linear, so turning the input's phase turns the output's by the same angle.
+
+    Args:
+        input: (N, C, ...), with one to three axes after C.
+        size, scale_factor: the output's size, or its ratio to the input's. Give one of them.
+        mode, align_corners, recompute_scale_factor, antialias: as in torch.
+
+    Returns:
+        (N, C, *size).
+
+    Examples:
+        >>> ck.interpolate(torch.tensor([[[1j, 2]]]), scale_factor=2)
+        tensor([[[0.+1.j, 0.+1.j, 2.+0.j, 2.+0.j]]])
+    """
+    check_tensors(input=input)
+    if input.dim() < 3:
+        raise RuntimeError(f"input has shape {list(input.shape)}, but must be (N, C, ...)")
+    rest = size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
+    return _on_parts(F.interpolate, input.dim() - 2, input, *rest)

@@ -1,0 +1,1 @@
+"""The dense, grouped, batched and per-mode products."""
