@@ -32,12 +32,13 @@ from cplx_kernels._ops.pool.functions import (
 )
 from cplx_kernels._ops.product.functions import grouped_linear, linear, matmul, modewise_linear
 from cplx_kernels._runtime.backends import backend_for
+from cplx_kernels._runtime.version import VERSION
 from cplx_kernels.acceleration.api import accelerate, acceleration_report, restore
 from cplx_kernels.acceleration.table import register_adapter
 from cplx_kernels.interop.checkpoints import convert_state_dict
 from cplx_kernels.interop.conversion import conversion_report, convert
 
-__version__ = "0.2.0"
+__version__ = VERSION
 
 __all__ = [
     "accelerate",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-import cplx_kernels
+from cplx_kernels._runtime.version import VERSION
 
 
 def _processor() -> str:
@@ -24,7 +24,7 @@ def describe(device: torch.device) -> dict[str, str]:
     return {
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else _processor(),
         "threads": str(torch.get_num_threads()),
-        "cplx-kernels": cplx_kernels.__version__,
+        "cplx-kernels": VERSION,
         "torch": str(torch.__version__),
         "triton": triton.version if triton else "not installed",
         "python": platform.python_version(),

@@ -14,6 +14,7 @@ from types import ModuleType
 
 from torch import Tensor
 
+from cplx_kernels._ops.activation.table import row_of
 from cplx_kernels._runtime import backends, triton
 
 
@@ -27,4 +28,4 @@ def _launch(kernel: str, first: Tensor, *rest: object) -> bool:
     return triton.runs_on(first.device) and getattr(_launchers(), kernel)(first, *rest) is not False
 
 
-backends.CALLBACKS["launch"] = _launch
+backends.CALLBACKS.update(launch=_launch, activation_row=row_of)

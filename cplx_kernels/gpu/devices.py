@@ -12,8 +12,8 @@ from torch import Tensor
 from triton.runtime import driver
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-import cplx_kernels
 from cplx_kernels._runtime.binding import cache_folder
+from cplx_kernels._runtime.version import VERSION
 from cplx_kernels.gpu import winners
 from cplx_kernels.gpu.plan import Chip, Launch
 from cplx_kernels.gpu.views import Blocks, View
@@ -78,7 +78,7 @@ class Gpu:
         active = driver.active
         self.current, self.stream = active.get_current_device, active.get_current_stream
         processors = active.utils.get_device_properties(index)["multiprocessor_count"]
-        versions = cplx_kernels.__version__, torch.__version__, triton.__version__
+        versions = VERSION, torch.__version__, triton.__version__
         name = "-".join([torch.cuda.get_device_name(index), str(processors), *versions])
         #: Holds what has been learnt about this kind of card, under these versions.
         self.folder = cache_folder() / "gpu" / re.sub(r"[^\w.+]+", "-", name)

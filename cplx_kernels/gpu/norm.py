@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from cplx_kernels._ops.activation.table import ACTIVATIONS
+from cplx_kernels._runtime.backends import CALLBACKS
 from cplx_kernels.gpu import replay
 from cplx_kernels.gpu.kernels.formulas import derivative, formula
 from cplx_kernels.gpu.kernels.norm import rows, tiles, totals
@@ -44,7 +44,7 @@ class _Norm(NamedTuple):
         return {"weight": self.weight, "bias": self.bias, **learnt}
 
     def derivative_arguments(self) -> dict[str, Any]:
-        row = ACTIVATIONS[self.activation]
+        row = CALLBACKS["activation_row"](self.activation)
         saved = formula(self.activation if row.saves_output else "identity")
         return {
             "SAVED": saved,

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cplx_kernels._ops.activation.definition import activate
+from cplx_kernels._runtime.backends import CALLBACKS
 from cplx_kernels.gpu.devices import device_at
 from cplx_kernels.gpu.plan import Plan, Planner, make_plan
 from cplx_kernels.gpu.problem import Product, described_product
@@ -84,7 +84,7 @@ def product(like: Product, route: Route, where: torch.device) -> bool:
     exact += 0 if bias is None else bias
     slack = _SLACK[route.scheme]
     return _agrees(
-        y, lambda v: activate(v, out.activation, constants, parameter), exact, slack
+        y, lambda v: CALLBACKS["activate"](v, out.activation, constants, parameter), exact, slack
     ) and (z is None or _agrees(z, torch.clone, exact, slack))
 
 

@@ -9,10 +9,12 @@ import warnings
 import torch
 
 import cplx_kernels as ck
-from bench import gpu_host, gpu_norms, gpu_report
-from bench.gpu_plans import layer, per_mode
+from bench import gpu_host
 from cplx_kernels.gpu import devices, replay
 from cplx_kernels.gpu.views import Blocks, View
+from scripts.gpu import norms
+from scripts.gpu import report as inspection
+from scripts.gpu.plans import layer, per_mode
 
 OBSERVER = ctypes.CFUNCTYPE(
     ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.POINTER(ctypes.c_void_p)
@@ -33,13 +35,13 @@ def report(capability):
     if capability == 90:
         work.append(layer(90, 8192, 784, 512, real_input=True, parts="dw"))
         work.append(layer(90, 4096, 4096, 4096, "high", "modrelu", parts="y alone"))
-    return [(row.kernel, row.variant, row.faults) for row in gpu_report.rows(capability, work)]
+    return [(row.kernel, row.variant, row.faults) for row in inspection.rows(capability, work)]
 
 
 def norm_report(capability):
     inputs = ((64, 16, 32, 32), False, 0), ((4096, 768), False, 1)
-    work = [gpu_norms.norm(capability, *each, "relu") for each in inputs]
-    return [(row.kernel, row.faults) for row in gpu_report.rows(capability, work)]
+    work = [norms.norm(capability, *each, "relu") for each in inputs]
+    return [(row.kernel, row.faults) for row in inspection.rows(capability, work)]
 
 
 @functools.cache

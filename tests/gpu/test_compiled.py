@@ -6,7 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 import torch
 
-from bench.gpu_offline import CHIPS
+from scripts.gpu.offline import CHIPS
 from tests.gpu import offline
 
 stand_in = pytest.mark.skipif(torch.cuda.is_available(), reason="the real driver has its name")
@@ -24,7 +24,7 @@ def run():
 
 @pytest.mark.parametrize("capability", CHIPS)
 def test_kernels_compile_without_faults(run, capability):
-    """Matrix instructions, no spills, no races, shared memory that fits: `gpu_report.faults`."""
+    """Matrix instructions, no spills, no races, shared memory that fits: `report.faults`."""
     rows = run(offline.report, capability)
     assert {kernel for kernel, _, _ in rows} - {"activate"} == {
         "direct_product",

@@ -2,8 +2,8 @@
 
 import pytest
 
-from bench import gpu_hazards
-from bench.gpu_offline import parse
+from scripts.gpu import hazards
+from scripts.gpu.offline import parse
 
 LOOP = """
 /*00*/ UMOV UR6, 0x1 ;
@@ -23,10 +23,10 @@ LOOP = """
     ("old", "new", "found"),
     [
         ("", "", set()),
-        ("gsb0, 0x0", "gsb0, 0x1", {gpu_hazards.OVERWRITTEN, gpu_hazards.UNGUARDED}),
-        ("BAR.SYNC.DEFER_BLOCKING 0x0", "NOP", {gpu_hazards.UNGUARDED}),
-        ("UMOV UR7", "UMOV UR8", {gpu_hazards.UNSET}),
+        ("gsb0, 0x0", "gsb0, 0x1", {hazards.OVERWRITTEN, hazards.UNGUARDED}),
+        ("BAR.SYNC.DEFER_BLOCKING 0x0", "NOP", {hazards.UNGUARDED}),
+        ("UMOV UR7", "UMOV UR8", {hazards.UNSET}),
     ],
 )
 def test_planted_races(old, new, found):
-    assert gpu_hazards.hazards(parse(LOOP.replace(old, new)), warps=8) == found
+    assert hazards.hazards(parse(LOOP.replace(old, new)), warps=8) == found

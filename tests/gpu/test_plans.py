@@ -5,7 +5,6 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench.gpu_plans import excess, layer
 from cplx_kernels.gpu import rule
 from cplx_kernels.gpu.dense import plan_product
 from cplx_kernels.gpu.kernels.elementwise import activate
@@ -13,6 +12,7 @@ from cplx_kernels.gpu.plan import Chip, Plan, make_plan
 from cplx_kernels.gpu.problem import described_product
 from cplx_kernels.gpu.routes import LIBRARY, NARROW, WIDE
 from cplx_kernels.gpu.views import WORKSPACE, Blocks, View, contiguous_strides
+from scripts.gpu.plans import excess, layer
 
 H100 = Chip(90, 132)
 sizes = st.integers(1, 200) | st.integers(1, 10**5)

@@ -3,12 +3,12 @@
 import pytest
 import torch
 
-from bench import gpu_redo
 from cplx_kernels.gpu import devices, replay, rule
 from cplx_kernels.gpu.dense import plan_product
 from cplx_kernels.gpu.plan import Chip, make_plan
 from cplx_kernels.gpu.routes import NARROW, Route
 from cplx_kernels.gpu.views import describe
+from scripts.gpu import redo
 from tests.gpu.harness import (
     DEVICE,
     HIGHEST,
@@ -148,7 +148,7 @@ def test_a_gradient_is_redone_only_where_an_output_is_lost(redone):
     x[0, 35] = 0  # and these have nothing but tiny terms
     assert_each_output_is_good(dz.mT, x.mT, HIGHEST["packed"])
     assert redone == [[0, 1, 0, 1]]
-    assert gpu_redo.flags(dz.mT, x.mT, HIGHEST["packed"]).flatten().tolist() == redone[0]
+    assert redo.flags(dz.mT, x.mT, HIGHEST["packed"]).flatten().tolist() == redone[0]
 
 
 def test_nearly_real_operands_are_redone_but_real_ones_are_not(redone):
@@ -158,7 +158,7 @@ def test_nearly_real_operands_are_redone_but_real_ones_are_not(redone):
     multiply(x, w, HIGHEST["packed"])
     assert error(multiply(near, w, HIGHEST["packed"]).imag, exact(near, w).imag) < 2e-6
     assert redone == [[0], [1]]
-    assert [gpu_redo.flags(v, w, HIGHEST["packed"]).item() for v in (x, near)] == [False, True]
+    assert [redo.flags(v, w, HIGHEST["packed"]).item() for v in (x, near)] == [False, True]
 
 
 @every_scheme

@@ -5,13 +5,13 @@ import warnings
 import pytest
 import torch
 
-from bench.gpu_plans import chip_of, layer
 from cplx_kernels import gpu
 from cplx_kernels.gpu import launches, probes, replay, rule, trust
 from cplx_kernels.gpu.kernels.formulas import formula
 from cplx_kernels.gpu.plan import make_plan
 from cplx_kernels.gpu.problem import described_product
 from cplx_kernels.gpu.views import describe
+from scripts.gpu.plans import chip_of, layer
 from tests.gpu.harness import DEVICE, HIGHEST, assert_near, blank, exact, multiply, normal
 
 

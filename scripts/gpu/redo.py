@@ -10,7 +10,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from bench.gpu_plans import chip_of
 from cplx_kernels.gpu import rule
 from cplx_kernels.gpu.kernels.fp16_range import LEAST_NORMAL, LOPSIDED, MOST_EXPOSURE
 from cplx_kernels.gpu.kernels.packed import STRIP_COLUMNS
@@ -18,6 +17,7 @@ from cplx_kernels.gpu.launches import slice_length
 from cplx_kernels.gpu.problem import Product, described_product
 from cplx_kernels.gpu.routes import REDO, Route
 from cplx_kernels.gpu.views import describe
+from scripts.gpu.plans import chip_of
 
 
 def _described(x: Tensor, w: Tensor) -> Product:
@@ -57,7 +57,7 @@ def flags(x: Tensor, w: Tensor, route: Route) -> Tensor:
 
 def table(folder: Path, capability: int) -> Iterator[str]:
     """Two shares a product: on the rule's route, and if it were packed in fp16 regardless."""
-    from bench.gpu_trained import models  # brings in cplx_mlp and matplotlib
+    from scripts.gpu.trained import models  # brings in cplx_mlp and matplotlib
 
     chip = chip_of(capability)
     yield f"{'model':21}{'product':12}{'M x K x N':16}{'route':17}{'redone':>7}{'in fp16':>9}"

@@ -1,6 +1,6 @@
 """What can be said of the GPU route with no GPU: its compiled code, its bytes, and its redone work.
 
-    python -m bench.gpu_report [--sm 80 86 90 100] [--activations NAME... | --activations all]
+    python -m scripts.gpu.report [--sm 80 86 90 100] [--activations NAME... | --activations all]
                                [--only code | bytes | redone] [--data-dir FOLDER]
 
 It compiles training steps that reach every tile, scheme and kind of operand, and fails if any
@@ -15,12 +15,12 @@ from typing import NamedTuple
 
 import triton
 
-from bench import gpu_redo
-from bench.gpu_hazards import hazards
-from bench.gpu_offline import CHIPS, MATRIX_OPCODES, Code, compiled_for, read_code
-from bench.gpu_plans import excess, layer, per_mode
 from cplx_kernels._ops.activation.table import ACTIVATIONS
 from cplx_kernels.gpu.plan import Launch, Plan
+from scripts.gpu import redo
+from scripts.gpu.hazards import hazards
+from scripts.gpu.offline import CHIPS, MATRIX_OPCODES, Code, compiled_for, read_code
+from scripts.gpu.plans import excess, layer, per_mode
 
 #: M, K and N that reach each tile: shallow, small, medium, large, streamed, packed and wide packed.
 SHAPES = [
@@ -159,7 +159,7 @@ def main() -> int:
             _print_bytes(capability)
     if "redone" in tables:
         print(f"\nStrips that are computed twice, on sm_{options.sm[0]}")
-        for line in gpu_redo.table(options.data_dir, options.sm[0]):
+        for line in redo.table(options.data_dir, options.sm[0]):
             print(line, flush=True)
     return int(failed > 0)
 

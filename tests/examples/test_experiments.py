@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from bench import genetic_search, merge_mnist
 from cplx_mlp import MLP, canonical
+from examples import genetic_search, merge_mnist
 from tests.mlp.canonical.networks import assert_same_weights, put
 
 

@@ -1,6 +1,6 @@
 """Compiles the norms' Triton kernels for every tile, and lists their faults. Needs no GPU.
 
-    python -m bench.gpu_norms [--sm 80 86 90 100] [--activation NAME]
+    python -m scripts.gpu.norms [--sm 80 86 90 100] [--activation NAME]
 
 Compiled code says nothing about speed.
 """
@@ -10,12 +10,12 @@ import sys
 
 import torch
 
-from bench import gpu_report
-from bench.gpu_offline import CHIPS
-from bench.gpu_plans import _empty, _plan
 from cplx_kernels._ops.activation.table import ACTIVATIONS
 from cplx_kernels.gpu.norm import plan_backward, plan_forward
 from cplx_kernels.gpu.plan import Plan
+from scripts.gpu import report
+from scripts.gpu.offline import CHIPS
+from scripts.gpu.plans import _empty, _plan
 
 #: Shape, whether channels are last, and groups: one for each tile.
 INPUTS = [
@@ -55,7 +55,7 @@ def main() -> int:
     options, failed = parser.parse_args(), 0
     for capability in options.sm:
         work = [norm(capability, *each, options.activation) for each in INPUTS]
-        for kernel, variant, code, faults in gpu_report.rows(capability, work):
+        for kernel, variant, code, faults in report.rows(capability, work):
             numbers = f"{code.registers:4} registers, {code.loop.total():4} in the loop"
             print(f"sm_{capability} {kernel:19}{variant:32}{numbers}", *faults, flush=True)
             failed += bool(faults)

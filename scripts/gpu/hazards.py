@@ -7,7 +7,7 @@ hardware does not stop them from changing those meanwhile.
 import re
 from collections.abc import Iterator
 
-from bench.gpu_offline import Instruction
+from scripts.gpu.offline import Instruction
 
 OVERWRITTEN = "a register is written while HGMMA reads it"
 UNGUARDED = "a shared store has no barrier after HGMMA"

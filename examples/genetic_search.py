@@ -1,6 +1,6 @@
 """Does a genetic search learn faster on canonical or aligned weights?
 
-    python bench/genetic_search.py --out docs/results
+    python examples/genetic_search.py --out docs/results
 
 A student learns a random teacher of its own size. Every way of pairing the parents' units meets the
 same teachers and the same first populations.

@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor
 
-from bench.gpu_offline import CHIPS
 from cplx_kernels._ops.activation.table import ACTIVATIONS
 from cplx_kernels.gpu.dense import plan_product
 from cplx_kernels.gpu.elementwise import plan_activate, plan_backward
 from cplx_kernels.gpu.per_mode import plan_modewise
 from cplx_kernels.gpu.plan import Chip, Plan, Planner, make_plan
 from cplx_kernels.gpu.views import WORKSPACE, Blocks, View, describe
+from scripts.gpu.offline import CHIPS
 
 
 def chip_of(capability: int) -> Chip:

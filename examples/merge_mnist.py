@@ -1,6 +1,6 @@
 """Accuracy on the line between classifiers trained from different seeds, before and after aligning.
 
-python bench/merge_mnist.py --data-dir DIR --out docs/results
+python examples/merge_mnist.py --data-dir DIR --out docs/results
 """
 
 import argparse
