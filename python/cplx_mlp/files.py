@@ -4,6 +4,8 @@ import json
 import os
 import re
 import shutil
+import signal
+import threading
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -34,7 +36,7 @@ def write_whole(path: PathLike, content: Content, *, overwrite: bool = True) -> 
 
 def write_together(files: Mapping[Path, Content], *, overwrite: bool = True) -> None:
     """Write all of the files or, after an error, none. Links and permissions are kept."""
-    with ExitStack() as clean_up, ExitStack() as undo:
+    with termination_after(unwind=True), ExitStack() as clean_up:
         staged = {}
         for path, content in files.items():
             if real_path(path).is_dir():
@@ -45,18 +47,42 @@ def write_together(files: Mapping[Path, Content], *, overwrite: bool = True) -> 
         for path in files.keys() - staged.keys():
             with _naming(path), path.open("wb") as stream:
                 stream.writelines(_pieces(files[path]))
-        for path, partial in staged.items():
-            target = real_path(path)
-            with _naming(path):
-                if not overwrite:  # Of two such writers, only one can create the file.
-                    target.touch(exist_ok=False)
-                    undo.callback(target.unlink)
-                elif len(staged) > 1 and target.exists():
-                    undo.callback(target.rename(_scratch(target, clean_up)).replace, target)
-                elif len(staged) > 1:
-                    undo.callback(target.unlink, missing_ok=True)
-                partial.replace(target)
-        undo.pop_all()
+        with termination_after(unwind=False), clean_up, ExitStack() as undo:
+            for path, partial in staged.items():
+                target = real_path(path)
+                with _naming(path):
+                    if not overwrite:  # Of two such writers, only one can create the file.
+                        target.touch(exist_ok=False)
+                        undo.callback(target.unlink)
+                    elif len(staged) > 1 and target.exists():
+                        undo.callback(target.rename(_scratch(target, clean_up)).replace, target)
+                    elif len(staged) > 1:
+                        undo.callback(target.unlink, missing_ok=True)
+                    partial.replace(target)
+            undo.pop_all()
+
+
+@contextmanager
+def termination_after(*, unwind: bool) -> Iterator[None]:
+    """SIGTERM takes effect when the block is left. With `unwind` it leaves it, as Ctrl-C does."""
+    before, received = signal.getsignal(signal.SIGTERM), []
+
+    def handle(number: int, _: object) -> None:
+        received.append(number)
+        if unwind:
+            raise SystemExit(128 + number)
+
+    # A program that handles the signal itself is not cut short.
+    ours = before == signal.SIG_DFL or (callable(before) and not unwind)
+    if ours := ours and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, handle)
+    try:
+        yield
+    finally:
+        if ours:
+            signal.signal(signal.SIGTERM, before)
+        if received:
+            signal.raise_signal(signal.SIGTERM)
 
 
 def _stage(target: Path, content: Content, clean_up: ExitStack) -> Path:

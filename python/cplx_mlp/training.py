@@ -96,11 +96,12 @@ def checked_sizes(
     """The model's sizes, unless training it cannot fit in the device's memory."""
     sizes = [data.encoding.width(_dtype(real)), *hidden, data.outputs(_dtype(real))]
     needed = _COPIES_OF_THE_WEIGHTS * capacity.weight_count(sizes) * (4 if real else 8)
-    memory = (
-        torch.cuda.get_device_properties(device).total_memory
-        if device.type == "cuda"
-        else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    )
+    if device.type == "cuda":
+        memory = torch.cuda.get_device_properties(device).total_memory
+    elif hasattr(os, "sysconf"):
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    else:  # Windows promises no memory that it lacks, so there the allocation itself fails.
+        return sizes
     if needed > memory:
         raise ValueError(
             f"training layers of sizes {sizes} takes at least {needed >> 30:,} GiB, but {device} "

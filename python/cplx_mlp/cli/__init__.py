@@ -57,7 +57,7 @@ def _describe(error: Exception) -> str | None:
     # Torch reports a failed allocation as a plain RuntimeError.
     if isinstance(error, MemoryError) or (
         isinstance(error, RuntimeError)
-        and re.search("allocate memory|out of memory|bad_alloc", str(error))
+        and re.search("(allocate|out of|not enough) memory|bad.alloc", str(error))
     ):
         return "out of memory; fewer samples, narrower layers or smaller batches are needed"
     if isinstance(error, OSError) and error.filename is not None:

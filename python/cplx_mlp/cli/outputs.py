@@ -1,14 +1,14 @@
 """Where results go. A command finds out before its work that it can write them at no loss."""
 
-import fcntl
 import itertools
-import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from cplx_mlp.files import is_stream, real_path
+from filelock import FileLock, Timeout
+
+from cplx_mlp.files import is_stream, real_path, termination_after
 
 MODEL = "model.safetensors"
 
@@ -35,19 +35,23 @@ def folder(
 ) -> Iterator[Path]:
     """The folder for files of these names, which no other run of a command gets meanwhile."""
     out = make_folder(out or _new_folder(command))
-    descriptor = os.open(out, os.O_RDONLY)
-    try:
+    lock = out / ".cplx-mlp.lock"
+    with termination_after(unwind=True), ExitStack() as held:
         # Where the file system has no locks, the files are still never replaced unasked.
-        with suppress(OSError):
+        with suppress(OSError, NotImplementedError):
             try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+                held.enter_context(FileLock(lock, timeout=0))
+            except Timeout:
                 raise ValueError(f"another run is writing to {out}; choose another --out") from None
+        held.callback(_remove, lock)
         for name in names:
             check_file(out / name, inputs, overwrite)
         yield out
-    finally:
-        os.close(descriptor)
+
+
+def _remove(lock: Path) -> None:
+    with suppress(OSError):  # Windows refuses while it is open, and there filelock removes it.
+        lock.unlink()
 
 
 def make_folder(out: Path) -> Path:

@@ -4,6 +4,7 @@ import errno
 import io
 import os
 import resource
+import signal
 import stat
 import sys
 from pathlib import Path
@@ -132,3 +133,22 @@ def test_a_name_cannot_drive_the_terminal(refusal):
 def test_a_lack_of_memory_gets_one_line(refusal, monkeypatch):
     monkeypatch.setattr(training, "train", lambda *_: torch.empty(2**60, dtype=torch.uint8))
     assert "out of memory" in refusal(*TRAIN, "--out", "other")
+
+
+@pytest.mark.parametrize(("call", "replaced"), [("fsync", False), ("rename", True)])
+def test_termination_during_a_save_leaves_one_whole_run(command, monkeypatch, call, replaced):
+    before, real, deliver, fatal = everything(), getattr(os, call), signal.raise_signal, []
+
+    def raise_signal(number):
+        if signal.getsignal(number) == signal.SIG_DFL:  # It would end the tests.
+            fatal.append(everything())
+        else:
+            deliver(number)
+
+    monkeypatch.setattr(signal, "raise_signal", raise_signal)
+    monkeypatch.setattr(os, call, lambda *args: (real(*args), raise_signal(signal.SIGTERM)))
+    assert command(*TRAIN, "--seed", 1, "--out", "run", "--overwrite").status == 143
+    (left,) = fatal
+    assert left.keys() == before.keys()
+    for name in ("run/model.safetensors", "run/metrics.json"):
+        assert (left[Path(name)] != before[Path(name)]) == replaced
