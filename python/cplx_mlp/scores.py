@@ -25,8 +25,8 @@ class Metric(NamedTuple):
     #: 1 if more is better, and else -1.
     sign: int
 
-    def text(self, score: float | None, sign: str = "") -> str:
-        return "-" if score is None else f"{score:{sign}.{self.digits}f} {self.unit}".rstrip()
+    def text(self, score: float | None) -> str:
+        return "-" if score is None else f"{score:.{self.digits}f} {self.unit}".rstrip()
 
     @property
     def title(self) -> str:

@@ -7,16 +7,13 @@ from typing import Annotated
 import typer
 
 from cplx_mlp import canonical
-from cplx_mlp.cli.options import Model
+from cplx_mlp.cli.options import Model, Overwrite
 from cplx_mlp.cli.outputs import check_file, model_file
 from cplx_mlp.files import write_whole
 from cplx_mlp.model import MLP
 from cplx_mlp.terminal import say
 
 Out = Annotated[Path, typer.Option("--out", "-o", help="The file to write; never an input.")]
-Overwrite = Annotated[
-    bool, typer.Option("--overwrite", help="Replace --out if it exists and is not an input.")
-]
 
 
 def canonicalize(model: Model, out: Out, overwrite: Overwrite = False) -> None:

@@ -34,23 +34,20 @@ def compare(
     batch_size: options.BatchSize = None,
     seeds: Annotated[int, typer.Option(min=2, help="Runs of each model.")] = 5,
     device: options.Device = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(help=f"Folder for {_FILES[0]} and plots.", show_default="a new one in runs/"),
-    ] = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace a comparison that is already in --out.")
-    ] = False,
+    out: options.Out = None,
+    overwrite: options.Overwrite = False,
     x: options.X = None,
     y: options.Y = None,
     iq_axis: options.IqAxis = None,
     task: options.Task = None,
+    header: options.Header = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
 ) -> None:
     """Does my task gain from complex weights?
 
     Trains a complex model and its real twin of equal capacity on several seeds. Gives the
-    difference in test accuracy or NMSE with a 95% interval. Plots each seed's score, and mean
-    |Re W|, |Im W| and |W| by epoch.
+    difference in test accuracy or NMSE with a 95% interval. Plots each seed's score.
     """
     from cplx_mlp import comparison, plots  # SciPy and matplotlib are slow to import.
 
@@ -60,7 +57,7 @@ def compare(
     rule = capacity.matched_sizes if budget is None else capacity.budget_sizes
     size = next(value for value in (budget, width, 64) if value is not None)
     target = options.device(device)
-    selection = datasets.Selection(x, y, iq_axis, task)
+    selection = datasets.Selection(x, y, iq_axis, task, options.dialect(header, separator, decimal))
     dataset = options.dataset(data, data_dir, selection, head)
     shape = (dataset.features, dataset.classes, k, size)
     ends = {
@@ -74,7 +71,7 @@ def compare(
     inputs = datasets.files(data, data_dir, selection)
 
     with outputs.folder(out, "compare", _FILES, inputs, overwrite) as out:
-        say(str(dataset))
+        options.introduce(dataset)
         linear = scores.least_squares(dataset)
         with progress_bar() as progress:
             bar = progress.add_task(printable(f"comparing on {dataset.name}"), total=2 * seeds)
@@ -97,13 +94,15 @@ def compare(
         files = {out / name: content for name, content in zip(_FILES, contents, strict=True)}
         write_together(files, overwrite=overwrite)
     _show(report, pairs[0][0].metric)
-    say(f"saved in {out}")
+    say(f"saved in {out}; {_FILES[1]} there shows each seed's score")
     if report["interval"] is None:
         raise typer.Exit(1)
 
 
 def _show(report: dict[str, Any], metric: scores.Metric) -> None:
-    table = Table("", "sizes", "real parameters", "mean", "sd", "best", "failed", box=None)
+    scale, unit, points = (100, "%", "points") if metric is scores.ACCURACY else (1, "dB", "dB")
+    titles = (f"mean test\n{metric.name}", "sd over\nseeds", "best\nseed", "failed\nseeds")
+    table = Table("weights", "layer sizes", "real\nparameters", *titles, box=None)
     for kind in ("complex", "real"):
         side = report[kind]
         first = side["runs"][0]
@@ -111,8 +110,11 @@ def _show(report: dict[str, Any], metric: scores.Metric) -> None:
             kind,
             ", ".join(map(str, first["sizes"])),
             f"{first['real_parameters']:,}",
-            *(metric.text(side[key]).split()[0] for key in ("mean", "sd", "best")),
-            str(side["failed"]),
+            *(
+                "-" if side[key] is None else f"{scale * side[key]:.2f} {unit}"
+                for key in ("mean", "sd", "best")
+            ),
+            f"{side['failed']} of {len(side['runs'])}",
         )
     console.print(table, soft_wrap=False)
     for kind in ("complex", "real"):
@@ -120,17 +122,13 @@ def _show(report: dict[str, Any], metric: scores.Metric) -> None:
             if run["failure"]:
                 console.print(f"{kind} seed {run['settings']['seed']} failed: {run['failure']}")
     if report["interval"] is not None:
-        gap, low, high = (metric.text(v, "+") for v in (report["difference"], *report["interval"]))
+        gap, low, high = (f"{scale * v:+.2f}" for v in (report["difference"], *report["interval"]))
         console.print(
-            f"test {metric.name}, complex - real: {gap}, 95% interval [{low}, {high}] over "
-            f"{report['seeds_compared']} seeds, on one test split of {report['test_samples']:,} "
-            "samples"
+            f"test {metric.name}, complex - real: {gap} {points}, 95% interval [{low}, {high}] "
+            f"over {report['seeds_compared']} seeds and {report['test_samples']:,} test samples"
         )
     if (linear := report.get("least_squares_test_nmse_db")) is not None:
         console.print(f"linear least squares: {metric.text(linear)}")
-    if report["following"] is not None:
-        console.print(
-            f"following: {report['following']:.3f} (1: mean |Im W| moves as mean |Re W| does; "
-            "0: not at all)"
-        )
     console.print(report["verdict"], style="bold")
+    if report["verdict"] == "no clear difference":
+        console.print("the interval holds 0; more --seeds would narrow it")

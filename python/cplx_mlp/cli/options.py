@@ -4,7 +4,7 @@ import math
 import os
 import unicodedata
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import torch
 import typer
@@ -12,6 +12,8 @@ import typer
 from cplx_kernels._traits import ACTIVATIONS
 from cplx_mlp import data, heads, recipes
 from cplx_mlp.data import limits, selection
+from cplx_mlp.data.arrays import listed
+from cplx_mlp.terminal import printable, say
 
 Data = Annotated[
     str,
@@ -42,6 +44,21 @@ Task = Annotated[
     selection.Task | None,
     typer.Option(show_default="classify for text and whole numbers, and else regress"),
 ]
+Header = Annotated[
+    bool | None, typer.Option(help="Whether a table has a row of names.", show_default="detected")
+]
+Separator = Annotated[
+    str | None,
+    typer.Option(help="Between a table's cells: a character, or tab.", show_default="detected"),
+]
+Decimal = Annotated[
+    Literal[".", ","] | None,
+    typer.Option(help="A table's mark; the other separates thousands.", show_default="detected"),
+]
+Out = Annotated[
+    Path | None, typer.Option(help="Folder for the results.", show_default="a new one in runs/")
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already in --out.")]
 Model = Annotated[Path, typer.Argument(help="A saved model, or the folder that train wrote.")]
 DataDir = Annotated[
     Path, typer.Option(help="Where public data sets are kept. Missing files are downloaded.")
@@ -94,14 +111,35 @@ def integers(option: str, text: str, least: int) -> tuple[int, ...]:
     return values
 
 
+def dialect(header: bool | None, separator: str | None, decimal: str | None) -> data.Dialect:
+    separator = "\t" if separator in ("tab", r"\t") else separator
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise ValueError(f"--separator is {separator!r}; one character, or tab, is needed")
+    return data.Dialect(header, separator, decimal)
+
+
 def dataset(name: str, data_dir: Path, chosen: data.Selection, head: str) -> data.Dataset:
     loaded = data.load(name, data_dir, chosen)
     if loaded.encoding.targets and head != "softmax":
         raise ValueError(f"--head {head} is for classes, but {name} holds a regression's targets")
-    spellings: dict[str, object] = {}
-    for label in loaded.encoding.labels:
-        plain = unicodedata.normalize("NFKC", str(label)).casefold().rstrip(". ")
-        if (first := spellings.setdefault(plain, label)) != label and not loaded.encoding.targets:
-            typer.echo(f"warning: {first!r} and {label!r} count as two classes", err=True)
-            break
     return loaded
+
+
+def introduce(dataset: data.Dataset) -> None:
+    """Say what was read, so that a misreading shows before the training."""
+    say("\n".join([*dataset.account, str(dataset)]))
+    warnings = list(dataset.warnings)
+    if not dataset.encoding.targets:
+        y = torch.cat([dataset.train.y, dataset.validation.y, dataset.test.y])
+        counts = dict(zip(dataset.encoding.labels, y.bincount().tolist(), strict=False))
+        say(f"samples of each class: {listed(list(counts.items()))}")
+        if lone := [label for label, count in counts.items() if count == 1]:
+            warnings.append(f"one sample only of {listed(lone)}: a typing error, or a header?")
+        spellings: dict[str, object] = {}
+        for label in counts:
+            plain = unicodedata.normalize("NFKC", str(label)).casefold().rstrip(". ")
+            if (first := spellings.setdefault(plain, label)) != label:
+                warnings.append(f"{first!r} and {label!r} count as two classes")
+                break
+    for warning in warnings:
+        typer.echo(f"warning: {printable(warning)}", err=True)

@@ -37,10 +37,13 @@ def predict(
     out: Annotated[
         Path | None, typer.Option(help="The CSV file to write.", show_default="standard output")
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace --out.")] = False,
+    overwrite: options.Overwrite = False,
     x: options.X = None,
     y: options.Y = None,
     iq_axis: options.IqAxis = None,
+    header: options.Header = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
 ) -> None:
     """Apply a saved model, which remembers how to read and scale its samples.
 
@@ -48,7 +51,10 @@ def predict(
     the data has the true ones, the accuracy or the NMSE goes to standard error.
     """
     path = outputs.model_file(model)
-    selection = datasets.Selection(x or (None if array == "x" else array), y, iq_axis)
+    dialect = options.dialect(header, separator, decimal)
+    selection = datasets.Selection(
+        x or (None if array == "x" else array), y, iq_axis, None, dialect
+    )
     if out is not None:
         outputs.check_file(out, [path, *datasets.files(data, data_dir, selection)], overwrite)
     network = MLP.load(path, device=options.device(device))

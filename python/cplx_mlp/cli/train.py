@@ -1,7 +1,6 @@
 """`cplx-mlp train`"""
 
 import math
-from pathlib import Path
 from typing import Annotated, Any
 
 import torch
@@ -35,19 +34,15 @@ def train(
         int, typer.Option(min=0, max=2**32 - 1, help="Of the initial weights and the order.")
     ] = 0,
     device: options.Device = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(
-            help=f"Folder for {MODEL}, {_METRICS} and plots.", show_default="a new one in runs/"
-        ),
-    ] = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace a run that is already in --out.")
-    ] = False,
+    out: options.Out = None,
+    overwrite: options.Overwrite = False,
     x: options.X = None,
     y: options.Y = None,
     iq_axis: options.IqAxis = None,
     task: options.Task = None,
+    header: options.Header = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
 ) -> None:
     """Train a classifier or a regression, and save it with its metrics and plots.
 
@@ -59,7 +54,7 @@ def train(
         raise ValueError(f"--rate-scale is {rate_scale}; a positive number is needed")
     widths = options.integers("--hidden", hidden, least=1)
     target = options.device(device)
-    selection = datasets.Selection(x, y, iq_axis, task)
+    selection = datasets.Selection(x, y, iq_axis, task, options.dialect(header, separator, decimal))
     dataset = options.dataset(data, data_dir, selection, head)
     training.checked_sizes(dataset, widths, real, target)
     batch_size = batch_size or training.default_batch_size(dataset)
@@ -71,7 +66,7 @@ def train(
         datasets.files(data, data_dir, selection),
     )
     with outputs.folder(out, "train", names, inputs, overwrite) as out:
-        say(str(dataset))
+        options.introduce(dataset)
         linear = scores.least_squares(dataset)
         with progress_bar() as progress:
             bar = progress.add_task(printable(f"training on {dataset.name}"), total=1)

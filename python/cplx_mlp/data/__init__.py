@@ -6,8 +6,9 @@ from pathlib import Path
 from cplx_mlp.data import own, public, synthetic
 from cplx_mlp.data.dataset import Dataset, Split
 from cplx_mlp.data.selection import Selection, locate
+from cplx_mlp.data.table import Dialect
 
-__all__ = ["BUILT_IN", "DEFAULT_DIR", "Dataset", "Selection", "Split", "files", "load"]
+__all__ = ["BUILT_IN", "DEFAULT_DIR", "Dataset", "Dialect", "Selection", "Split", "files", "load"]
 
 DEFAULT_DIR = Path("~/.cache/cplx-mlp")
 BUILT_IN: dict[str, Callable[[Path], Dataset]] = {
@@ -27,8 +28,8 @@ def load(name: str, data_dir: Path = DEFAULT_DIR, selection: Selection | None = 
         return own.load(path_of(name), selection)
     if selection not in (Selection(), Selection(task="classify")):
         raise ValueError(
-            f"--data is {name}, a built-in classification task; --x, --y, --iq-axis and --task "
-            "need --data to name a file of your own"
+            f"--data is {name}, a built-in classification task; the options that say how to read "
+            "data need --data to name a file of your own"
         )
     return BUILT_IN[name](data_dir.expanduser())
 

@@ -46,7 +46,7 @@ class ArrayFile:
             for split in splits:
                 if found := self.partner(role, USUAL[role], split):
                     return found
-            if alone and len(self.names) == 1:
+            if alone and len(self._distinct(self.names)) == 1:
                 return self.names[0]
         raise ValueError(
             f"{self.path} has no array {name or role}, only {listed(self.names)}; "
@@ -56,10 +56,18 @@ class ArrayFile:
     def partner(self, role: str, stems: tuple[str, ...], split: str) -> str | None:
         """The array that has one of these stems and this split, if there is one."""
         exact = f"{stems[0]}_{split}".rstrip("_")
-        return self._one(role, exact, lambda each: parts(each) in [(s, split) for s in stems])
+        found = self._one(role, exact, lambda each: parts(each) in [(s, split) for s in stems])
+        # A broken link to a group named "test" has no size, and may have held the array.
+        return found or next(
+            (n for n in self.names if not self._sizes[n] and parts(n) == ("", split)), None
+        )
+
+    def _distinct(self, names: list[str]) -> list[str]:
+        linked = self._format is hdf5 and len(names) > 1
+        return hdf5.distinct(self.path, names) if linked else names
 
     def _one(self, role: str, exact: str, fits: Callable[[str], bool]) -> str | None:
-        found = [exact] if exact in self.names else list(filter(fits, self.names))
+        found = [exact] if exact in self.names else self._distinct(list(filter(fits, self.names)))
         if len(found) > 1:
             raise ValueError(f"{self.path} has {listed(found)}; choose one with --{role}")
         return found[0] if found else None

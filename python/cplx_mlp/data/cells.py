@@ -2,6 +2,7 @@
 
 import cmath
 import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,12 +11,17 @@ import numpy as np
 _MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
 #: The real and the imaginary part, as a word of a column's name: "I", "x3_re", "imag(y)".
 _PARTS = {"re": "im", "real": "imag", "i": "q"}
-_PART = re.compile(f"(?<![a-z])({'|'.join([*_PARTS, *_PARTS.values()])})(?![a-z])", re.IGNORECASE)
+PART = re.compile(f"(?i:(?<![a-z])(?:{'|'.join([*_PARTS, *_PARTS.values()])})(?![a-z]))")
+#: Or as in "xRe" and "ImagY".
+ANY_PART = re.compile(f"{PART.pattern}|(?:Re|Im|Real|Imag)(?![a-z])")
 
 
 def number(text: str, decimal: str = ".") -> complex | None:
-    """The value of "1.5", "1+2j", "1 + 2i" or "(1+2j)", or None."""
-    if "_" in text or (decimal == "," and "." in text):
+    """The value of "1.5", "1+2j", "1 + 2i", "(1+2j)" or "True", or None."""
+    if text.lower() in ("false", "true"):
+        return text.lower() == "true"
+    # pandas writes complex numbers with points, whatever its decimal mark.
+    if "_" in text or (decimal == "," and "." in text and "j" not in text):
         return None
     if text.startswith("(") and not re.search("[ijIJ]", text):  # An accountant's negative.
         return None
@@ -31,19 +37,19 @@ def is_word(text: str) -> bool:
     return not re.search(r"\d", text) or number(text.replace(",", ".")) is None
 
 
-def decimal_mark(path: Path, rows: list[list[str]], separator: str) -> str:
-    """The point or the comma, unless the mark might as well separate thousands."""
-    texts = [text for row in rows for text in row if not is_word(text)]
-    for mark in ",.":
-        if marked := [text for text in texts if mark in text]:
-            grouped = rf"[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}"
-            if (mark == "," or separator == ";") and all(re.fullmatch(grouped, t) for t in marked):
-                raise ValueError(
-                    f"{path}: the {mark!r} in {marked[0]!r} may be a decimal mark or separate "
-                    "thousands; save the file with commas between cells and points in numbers"
-                )
-            return mark
-    return "."
+def is_missing(text: str) -> bool:
+    return text.lower() in _MISSING or text[:1] in ("", "#")
+
+
+def marked(texts: list[str]) -> Iterator[tuple[str, str]]:
+    """The numbers that show a table's decimal mark, each with its point or comma."""
+    pointed = [text for text in texts if "," in text or ("." in text and "j" not in text)]
+    return ((text, "," if "," in text else ".") for text in pointed if not is_word(text))
+
+
+def is_grouped(text: str, mark: str) -> bool:
+    """Whether this mark could separate the number's thousands."""
+    return bool(re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([^{mark}\w]\d+)?", text))
 
 
 def numbers(
@@ -61,7 +67,7 @@ def numbers(
             if (value := number(cell, decimal)) is None or not cmath.isfinite(value):
                 raise ValueError(
                     f"{path}, line {line}: {names[column]!r} has {cell!r}, which is not a finite "
-                    f"number like 1{decimal}5 or 1+2j; --x and --y choose the columns"
+                    f"number like 1{decimal}5 or 1+2j; see --x, --y and --decimal"
                 )
             values[row, column] = value
     return values if re.search("[ijIJ]", text) else values.real
@@ -78,27 +84,27 @@ def are_numbers(texts: set[str], decimal: str) -> bool:
     return bool(values) and not codes and {word.lower() for word in words} <= _MISSING
 
 
-def stem(name: str) -> str:
+def stem(name: str, parts: re.Pattern[str] = ANY_PART) -> str:
     """A column's name without the word for its part."""
-    return _PART.sub("", name).strip(" _.-()")
+    return parts.sub("", name).strip(" _.-()")
 
 
-def pairs(names: tuple[str, ...]) -> list[tuple[int, int | None]]:
+def pairs(names: Sequence[str], parts: re.Pattern[str]) -> list[tuple[int, int | None]]:
     """For each value of a row, the column of its real part, and that of its imaginary part."""
     places = {name.lower(): place for place, name in enumerate(names)}
     partners: dict[int, int] = {}
-    for name, place in places.items():
-        for match in _PART.finditer(name):
-            other = name[: match.start()] + _PARTS.get(match[0], match[0]) + name[match.end() :]
-            if places.get(other, place) != place:
+    for place, name in enumerate(names):
+        for match in parts.finditer(name):
+            part = _PARTS.get(match[0].lower(), match[0])
+            other = (name[: match.start()] + part + name[match.end() :]).lower()
+            if other != name.lower() and other in places:
                 partners[place] = places[other]
     imaginary = set(partners.values())
     return [(place, partners.get(place)) for place in range(len(names)) if place not in imaginary]
 
 
-def join_pairs(names: tuple[str, ...], values: np.ndarray) -> np.ndarray:
-    found = pairs(names)
-    if len(found) == len(names):
+def join_pairs(found: list[tuple[int, int | None]], values: np.ndarray) -> np.ndarray:
+    if len(found) == values.shape[1]:
         return values
     columns = [values[:, a] if b is None else values[:, a] + 1j * values[:, b] for a, b in found]
     return np.column_stack(columns)

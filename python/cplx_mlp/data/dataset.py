@@ -30,6 +30,9 @@ class Dataset:
     validation: Split
     test: Split
     encoding: Encoding
+    #: How a user's files were read, and what may be amiss in them.
+    account: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     _scaled: dict[object, list[Split]] = field(default_factory=dict, init=False, repr=False)
 
     def scaled(self, dtype: torch.dtype, device: torch.device) -> list[Split]:

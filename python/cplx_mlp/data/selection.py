@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from cplx_mlp.data import arrays, limits, table
 from cplx_mlp.data.arrays import ArrayFile
-from cplx_mlp.data.table import Table
+from cplx_mlp.data.table import Dialect, Table
 from cplx_mlp.encoding import Layout
 
 Task = Literal["classify", "regress"]
@@ -20,6 +20,7 @@ class Selection(NamedTuple):
     y: str | None = None
     iq_axis: int | None = None
     task: Task | None = None
+    dialect: Dialect = Dialect()
 
 
 class Choice(NamedTuple):
@@ -106,7 +107,7 @@ def _like(file: ArrayFile, role: str, name: str | None, splits: tuple[str, ...])
 
 def _same_columns(file: Table, layout: Layout) -> tuple[Choice | None, Choice | None]:
     columns, targets = layout.columns or (), layout.target_names or ()
-    named = file.has_header and not all(name.startswith("column ") for name in columns)
+    named = file.header_line and not all(name.startswith("column ") for name in columns)
     # Without headers, "column 2" is the same column only in a table of the same columns.
     if not columns or not (named or set(file.names) == {*columns, *targets}):
         return None, None
@@ -123,8 +124,11 @@ def _open(
     typed = [part.strip() for _, name in places for part in (name or "").split(",")]
     hints = {name for name in typed if name and not name.isdigit()}
     hints |= {*(layout.columns or ()), *(layout.target_names or ())}
+    whole = selection.x is None and not layout.columns
     files = {
-        file: Table(file, hints) if file.suffix.lower() in table.SUFFIXES else ArrayFile(file)
+        file: Table(file, selection.dialect, hints, whole and file == path)
+        if file.suffix.lower() in table.SUFFIXES
+        else ArrayFile(file)
         for file in dict(places)
     }
     return [(files[file], name) for file, name in places]
@@ -138,7 +142,7 @@ def _targets(
     names = file.find("y", name) if name else file.usual_targets()
     if not names and not alone:
         raise file.lacks("y", "y or label")
-    return Choice(file, names or tuple(file.names))
+    return Choice(file, names or tuple(file.usual))
 
 
 def _samples(
@@ -147,7 +151,7 @@ def _samples(
     if isinstance(file, ArrayFile):
         return Choice(file, (file.find("x", name, alone=True, splits=splits),))
     taken = y.names if y and y.file is file else ()
-    names = [each for each in (file.find("x", name) if name else file.names) if each not in taken]
+    names = [each for each in (file.find("x", name) if name else file.usual) if each not in taken]
     if not names:
         raise file.lacks("x", "besides the targets")
     return Choice(file, tuple(names))

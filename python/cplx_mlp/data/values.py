@@ -95,9 +95,8 @@ def class_numbers(y: np.ndarray, known: Sequence[Label]) -> Tensor:
 def _meaning(label: Label) -> object:
     if not isinstance(label, str):
         return label
-    if label.lower() in ("true", "false"):
-        return label.lower() == "true"
-    return label if cells.is_word(label) else cells.number(label.replace(",", "."))
+    word = cells.is_word(label) and label.lower() not in ("true", "false")
+    return label if word else cells.number(label.replace(",", "."))
 
 
 def _is_vector(y: np.ndarray) -> bool:

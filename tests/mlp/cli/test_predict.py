@@ -6,6 +6,7 @@ import scipy
 import torch
 
 from cplx_mlp import MLP, heads
+from cplx_mlp.data import cells
 from cplx_mlp.encoding import Encoding
 
 Y = np.arange(90) % 3
@@ -114,3 +115,17 @@ def test_rows_are_written_batch_by_batch(command, save, tmp_path, monkeypatch):
     assert "1.0000" in command("predict", tmp_path, "--data", save(x=x, y=y), "--out", out).err
     assert sizes == [heads.BATCH] * 3 + [1]
     assert np.array_equal(np.loadtxt(out, delimiter=",", skiprows=1)[:, :2].T, [range(len(y)), y])
+
+
+def test_a_model_reads_the_columns_that_release_0_2_0_gave_it(train, command, monkeypatch):
+    """That release took pandas' row numbers for a feature, and xRe and xIm for two."""
+    table = np.c_[np.arange(90), X[:, 0, :2], Y]
+    np.savetxt("a.csv", table, delimiter=",", header="Unnamed: 0,xRe,xIm,y")
+    with monkeypatch.context() as earlier:
+        earlier.setattr(cells, "ANY_PART", cells.PART)
+        assert "of 3 real values" in train("a.csv", "--x", "1,2,3").out
+        expected = command("predict", "run", "--data", "a.csv")
+    assert expected.status == 0
+    assert command("predict", "run", "--data", "a.csv") == expected
+    assert "of 1 complex value" in train("a.csv", "--overwrite").out
+    assert command("predict", "run", "--data", "a.csv").err.startswith("accuracy")

@@ -193,3 +193,59 @@ def test_a_negative_size_does_not_get_round_the_limit(refusal, tmp_path):
             np.lib.format.write_array_header_1_0(header, description)
             archive.writestr(f"{name}.npy", header.getvalue())
     assert "negative size" in refusal("train", "--data", tmp_path / "a.npz")
+
+
+@pytest.mark.parametrize("kind", ["soft", "hard", "external"])
+@pytest.mark.parametrize("group", [False, True])
+def test_hdf5_links_are_followed(tmp_path, save, kind, group):
+    home = tmp_path / ("b.h5" if kind == "external" else "a.h5")
+    hdf5(home, **{"run/x": X[20:], "run/y": Y[20:]})
+    with h5py.File(tmp_path / "a.h5", "a") as file:
+        file["x"], file["label"] = X[:20], Y[:20].astype(object)
+        file["labels"], file["loop"], file["lost"] = file["label"], file, h5py.SoftLink("/lost")
+        for name, to in (
+            {"test": "run"} if group else {"x_test": "run/x", "y_test": "run/y"}
+        ).items():
+            links = {"soft": h5py.SoftLink(f"/{to}"), "external": h5py.ExternalLink("b.h5", to)}
+            file[name] = links.get(kind) or file[to]
+    assert seen(tmp_path / "a.h5") == seen(save(x=X[:20], y=Y[:20], x_test=X[20:], y_test=Y[20:]))
+    if kind == "external":
+        home.unlink()
+        with pytest.raises(ValueError, match="test is missing, or links to something missing"):
+            seen(tmp_path / "a.h5")
+
+
+def test_a_virtual_array_needs_all_of_its_sources(tmp_path, clean):
+    layout = h5py.VirtualLayout(X.shape, X.dtype)
+    for name, rows in (("b.h5", slice(15)), ("c.h5", slice(15, 30))):
+        hdf5(tmp_path / name, part=X[rows])
+        layout[rows] = h5py.VirtualSource(name, "part", X[rows].shape)
+    hdf5(path := tmp_path / "a.h5", y=Y)
+    with h5py.File(path, "a") as file:
+        file.create_virtual_dataset("x", layout)
+    assert seen(path) == clean
+    hdf5(tmp_path / "c.h5", other=X)
+    with pytest.raises(ValueError, match=r"c\.h5: part is missing"):
+        seen(path)
+    (tmp_path / "c.h5").unlink()
+    with pytest.raises(ValueError, match=r"part of x lies in c\.h5, which is missing"):
+        seen(path)
+
+
+@pytest.mark.parametrize("x", [X.real, X, X.real > 0], ids=["real", "complex", "logical"])
+@pytest.mark.parametrize("code", ["utf-16le", "utf-32le"])
+def test_matlab_73_sparse_matrices_and_wide_characters(tmp_path, x, code):
+    matrix = scipy.sparse.csc_array(x.reshape(30, 6) * (X.imag.reshape(30, 6) > 0))
+    y = np.array(["é\N{ANT}", "日\N{HONEYBEE}"])[np.arange(30) % 2]
+    matlab_7(tmp_path / "a.mat", x=matrix, y=y)
+    matlab_73(tmp_path / "b.mat")
+    with h5py.File(tmp_path / "b.mat", "a") as file:
+        stored = {"c": [("real", "f8"), ("imag", "f8")], "b": "u1", "f": "f8"}[x.dtype.kind]
+        file["x/data"] = matrix.data.view(stored)
+        file["x/ir"], file["x/jc"] = matrix.indices.astype("u8"), matrix.indptr.astype("u8")
+        file["x"].attrs["MATLAB_sparse"] = np.uint64(30)
+        file["y"] = np.array(
+            [np.frombuffer(v.encode(code), f"<u{int(code[4:6]) // 8}") for v in y]
+        ).T
+        file["y"].attrs["MATLAB_class"] = np.bytes_("char")
+    assert seen(tmp_path / "b.mat") == seen(tmp_path / "a.mat")

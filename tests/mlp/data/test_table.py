@@ -1,5 +1,7 @@
 """A table gives the same data however it was saved, or a line that says what is wrong."""
 
+import csv
+import io
 import unicodedata
 
 import numpy as np
@@ -138,3 +140,163 @@ def test_any_complex_number_survives_being_written():
         written = repr(complex(z))
         assert cells.number(written) == cells.number(written.replace("j", "i")) == z
         assert cells.number(written.strip("()").replace(".", ","), ",") == z
+
+
+def same(found, expected):
+    return (found.fingerprint, found.encoding.labels) == (
+        expected.fingerprint,
+        expected.encoding.labels,
+    )
+
+
+def pandas_like(columns, rng):
+    separator, decimal = [",.", ";,", "\t.", "\t,", ",,", " .", "|."][rng.integers(7)]
+
+    def cell(value):  # It gives complex numbers points in any case.
+        return repr(value).replace(".", decimal) if isinstance(value, float) else value
+
+    index = [[], [""], ["Unnamed: 0"], ["", "Unnamed: 0"]][rng.integers(4)]
+    file = io.StringIO()
+    writer = csv.writer(file, delimiter=separator, lineterminator="\n")
+    writer.writerow([*index, *columns])
+    for i, row in enumerate(zip(*columns.values(), strict=True)):
+        writer.writerow([i] * len(index) + list(map(cell, row)))
+    return file.getvalue()
+
+
+def numpy_like(columns, rng):
+    separator, file = str(rng.choice([",", " ", "\t", ";"])), io.StringIO()
+    table = np.column_stack([*(columns[name] for name in ("gain", "z", "on")), columns["label"]])
+    lines = ["Bench 3, run two", separator.join(columns)][rng.integers(2) :]
+    notes = {"header": "\n".join(lines), "footer": str(rng.choice(["", "end"]))}
+    np.savetxt(
+        file, table, delimiter=separator, comments=str(rng.choice(["# ", "% ", ""])), **notes
+    )
+    return file.getvalue()
+
+
+def matlab_like(columns, rng):
+    rows = [
+        [f"{gain:.15g}", f"{z.real:.15g}{z.imag:+.15g}i", str(int(on)), str(label)]
+        for gain, z, on, label in zip(*columns.values(), strict=True)
+    ]
+    return text([list(columns), *rows], str(rng.choice([",", "\t", ";", "|"])))
+
+
+def excel_like(columns, rng):
+    separator, decimal = [",.", ";,", "\t,"][rng.integers(3)]
+    rows = [
+        [
+            *(f"{v:.15G}".replace(".", decimal) for v in (gain, z.real, z.imag)),
+            str(on).upper(),
+            label,
+        ]
+        for gain, z, on, label in zip(*columns.values(), strict=True)
+    ]
+    rows = [["Bench 3", *[""] * 4], ["gain", "zRe", "zIm", "on", "label"], *rows, [""] * 5]
+    return "\ufeff" + text([map(str, row) for row in rows], separator).replace("\n", "\r\n")
+
+
+@pytest.mark.parametrize("write", [pandas_like, numpy_like, matlab_like, excel_like])
+def test_one_table_in_every_dialect(load, save, write):
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        count = int(rng.choice([12, 240]))
+        gain, real, imaginary = rng.integers(-(2**20), 2**20, (3, count)) / 2**4
+        gain[: count - 2] = gain[: count - 2].round()  # The decimal mark may show only late.
+        z, on = real + 1j * imaginary, rng.random(count) < 0.5
+        words = write is not numpy_like and rng.random() < 0.7
+        y = np.array(["16 QAM", "64 QAM", "BPSK"] if words else [-1, 0, 7])[np.arange(count) % 3]
+        columns = {"gain": gain, "z": z, "on": on, "label": y}
+        content = write({name: values.tolist() for name, values in columns.items()}, rng)
+        expected = data.load(str(save(x=np.c_[gain, z, on], y=y)))
+        assert same(load(content), expected), content[:300]
+
+
+WHOLE = np.random.default_rng(0).integers(5, 99, (300, 3)) % [99, 99, 3]
+
+
+@pytest.mark.parametrize(
+    ("first", "names"),
+    [("0,1,2", "012"), ("400,410,species", "abc"), ("400,410,species", "012")],
+)
+def test_a_row_that_may_be_the_header_is_settled_by_a_flag(load, save, first, names):
+    content = f"{first}\n" + text([str(a), str(b), names[y]] for a, b, y in WHOLE)
+    with pytest.raises(ValueError, match=f"line 1: '{first}' may .* --header or --no-header"):
+        load(content, y="3")
+    labels = np.array([int(name) if name.isdigit() else name for name in names])
+    expected = data.load(str(save(x=WHOLE[:, :2].astype(float), y=labels[WHOLE[:, 2]])))
+    assert same(load(content, y="3", dialect=data.Dialect(header=True)), expected)
+    kept = load(content, y="3", dialect=data.Dialect(header=False))
+    assert sum(len(s.y) for s in (kept.train, kept.validation, kept.test)) == 301
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "1,2,rare\n" + "3,4,usual\n5,7,usual\n" * 150 + "5,6,rare\n",
+        "0.5,0.25,0.75,rare\n" + "3,4,5,usual\n5,7,9,usual\n" * 150 + "5,6,7,usual\n",
+    ],
+    ids=["its label comes again late", "its numbers are no names"],
+)
+def test_a_first_sample_of_a_rare_class_is_no_header(load, content):
+    found = load(content, y=str(content.split()[0].count(",") + 1))
+    assert sum(len(s.y) for s in (found.train, found.validation, found.test)) == 302
+
+
+@pytest.mark.parametrize(("mark", "other"), [".,", ",."])
+def test_the_decimal_mark_is_judged_on_every_row(load, mark, other):
+    start = "a;y\n" + "2;0\n3;1\n" * 150 + f"1{mark}000;0\n"
+    with pytest.raises(ValueError, match=r"line 302: .* --decimal"):
+        load(start)
+    for decimal, value in ((mark, 1), (other, 1000)):
+        found = load(start, dialect=data.Dialect(decimal=decimal))
+        assert same(found, load(start.replace(f"1{mark}000", str(value))))
+    settled = f"{start}0{mark}5;1\n"
+    assert same(load(settled), load(settled.replace(",", ".").replace(";", ",")))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a,b,y\nV,V,-\n{}",
+        "# a,b,y\n# V,V,-\n{}# 300 rows\n",
+        "# recorded on the bench, run 2\n" * 400 + "a,b,y\n{}",
+    ],
+    ids=["units", "units in comments", "a long preamble"],
+)
+def test_lines_around_the_header(load, content):
+    rows = text(map(str, row) for row in WHOLE)
+    assert same(load(content.format(rows)), load("a,b,y\n" + rows))
+
+
+def test_a_separator_can_be_named(load):
+    found = load(CLEAN.replace(",", ":"), dialect=data.Dialect(separator=":"))
+    assert same(found, load(CLEAN))
+
+
+@pytest.mark.parametrize("y", [WHOLE[:, 2], np.array([*"abc"])[WHOLE[:, 2]], WHOLE[:, 2] / 4])
+@pytest.mark.parametrize("header", [",0", ",kind", "0", "kind", ""])
+def test_a_pandas_series_as_the_targets(tmp_path, save, y, header):
+    rows = [[str(i)] * ("," in header) + [str(value)] for i, value in enumerate(y)]
+    (tmp_path / "y.csv").write_text(text([[header], *rows]))
+    path = str(save(x=WHOLE[:, :2], y=y))
+    found = data.load(path, selection=data.Selection(y=str(tmp_path / "y.csv")))
+    assert found.fingerprint == data.load(path).fingerprint
+
+
+def test_training_begins_with_how_the_file_was_read(command, no_pictures, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [[str(i), str(i), *row[:3], "odd" if i == 5 else row[4]] for i, row in enumerate(PAIRS)]
+    content = text([["Unnamed: 0", "n", "Q", "V", "I", "y"], *rows], "\t")
+    (tmp_path / "a.csv").write_text(content, "utf-8")
+    result = command("train", "--data", "a.csv", "--epochs", 1, "--separator", "tab", "--header")
+    first, _, classes = result.out.splitlines()[:3]
+    assert first == (
+        "a.csv: header on line 1, data from line 2, separator '\\t'; samples ['n', 'Q', 'V', 'I']; "
+        "targets ['y']; joined ['I + j Q']; left out ['Unnamed: 0']"
+    )
+    assert classes.endswith("[('ant', 4), ('big cat', 3), ('bée', 4), ('odd', 1)]")
+    counter, lone = result.err.splitlines()
+    assert counter.startswith("warning: 'n' counts the rows")
+    assert lone.startswith("warning: one sample only of ['odd']")
