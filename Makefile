@@ -51,7 +51,7 @@ $(OLDEST)/.tools: pyproject.toml tests/requirements.txt tests/peers.txt
 # The quick tests on the oldest torch, and those of the code that relies on torch's private functions.
 oldest-torch: $(VENV)/.installed $(OLDEST)/.tools
 	CI=true OMP_NUM_THREADS=1 PYTHONPATH=$(CURDIR):$(CURDIR)/python $(OLDEST)/bin/pytest $(QUICK_OPTIONS) $(QUICK) \
-		tests/pytorch/test_transforms.py tests/pytorch/test_derivatives.py tests/acceleration/test_api.py
+		tests/pytorch/test_transforms.py tests/pytorch/test_derivatives.py tests/adapt/test_api.py
 
 release-check:
 	PYTHON=$(PYTHON) tests/install/release_check.sh $(MATRIX) $(TORCH)

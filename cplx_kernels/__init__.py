@@ -7,7 +7,11 @@ from cplx_kernels import (
     optim,
     reference,
 )
+from cplx_kernels._adapt.accelerate import accelerate, acceleration_report, restore
 from cplx_kernels._adapt.cast import cast
+from cplx_kernels._adapt.convert.checkpoints import convert_state_dict
+from cplx_kernels._adapt.convert.conversion import conversion_report, convert
+from cplx_kernels._adapt.table import register_adapter
 from cplx_kernels._ops.attention.functions import scaled_dot_product_attention
 from cplx_kernels._ops.conv.functions import (
     conv1d,
@@ -33,10 +37,6 @@ from cplx_kernels._ops.pool.functions import (
 from cplx_kernels._ops.product.functions import grouped_linear, linear, matmul, modewise_linear
 from cplx_kernels._runtime.backends import backend_for
 from cplx_kernels._runtime.version import VERSION
-from cplx_kernels.acceleration.api import accelerate, acceleration_report, restore
-from cplx_kernels.acceleration.table import register_adapter
-from cplx_kernels.interop.checkpoints import convert_state_dict
-from cplx_kernels.interop.conversion import conversion_report, convert
 
 __version__ = VERSION
 

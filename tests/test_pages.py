@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 
 import pytest
-
 from cplx_kernels.acceleration import table
-from tests.interop.conftest import peer  # noqa: F401
+
+from tests.adapt.conftest import peer  # noqa: F401
 
 ROOT = Path(__file__).parents[1]
 #: Each page, with a class of the other library that its code needs.

@@ -1,0 +1,90 @@
+"""`accelerate`, `restore`, and the report of what `accelerate` would do."""
+
+from typing import TypeVar
+
+from torch.nn import Module
+
+from cplx_kernels._adapt.classes import base_class
+from cplx_kernels._adapt.evidence import check_model
+from cplx_kernels._adapt.report import AccelerationEntry, Report, advice_for, report
+from cplx_kernels._adapt.survey import Finding, survey
+from cplx_kernels._adapt.swap import install, uninstall
+from cplx_kernels._runtime.checks import check_precision
+
+_Model = TypeVar("_Model", bound=Module)
+
+
+def _entry(finding: Finding, names: dict[Module, str]) -> AccelerationEntry:
+    kind, taken = base_class(finding.module).__name__, finding.adapter is not None
+    advice = "" if taken else advice_for(kind)
+    fused_with = None if finding.fused_with is None else names[finding.fused_with]
+    return AccelerationEntry(finding.name, kind, taken, fused_with, finding.reason, advice)
+
+
+def acceleration_report(model: Module) -> Report[AccelerationEntry]:
+    """Say what `accelerate` does to each complex module, and why it leaves any alone.
+
+    Args:
+        model: accelerated or not. It is not changed.
+
+    Returns:
+        A tuple of entries, which prints as one line for each module. An entry has the module's
+        `name` and `type`, whether it is `accelerated`, and in `fused_with` the name of the
+        activation that runs in its kernel, or None. `reason` says why it is left alone or not
+        fused, and `advice` what to use instead.
+
+    Examples:
+        >>> layer = torch.nn.Linear(4, 2, dtype=torch.complex64)
+        >>> ck.acceleration_report(torch.nn.Sequential(layer, torch.nn.Tanh()))
+        0 (Linear): accelerated, fused with 1
+    """
+    findings = survey(model)
+    names = {module: name for name, module in model.named_modules()}
+    entries = (_entry(finding, names) for finding in findings if finding.listed)
+    return report(entries, "no complex modules but those of ck.nn")
+
+
+def accelerate(model: _Model, *, precision: str | None = None) -> _Model:
+    """Compute a model's complex layers on our kernels from now on, and return the model.
+
+    Only the computation changes. Every module, Parameter and buffer stays the same object under the
+    same name, and a submodule that is called alone returns what it did. Each module is first
+    compared with its own `forward` on a small probe, and is left alone if the two disagree.
+    `acceleration_report` lists what is taken, and `restore` undoes it. A second call is harmless.
+
+    Args:
+        model: built from torch's complex layers, or from those of torchcvnn, complextorch,
+            complexPyTorch, torchcomplex, asteroid, neuraloperator or WIRE.
+        precision: of the products and convolutions; see `ck.linear`.
+
+    Examples:
+        >>> model = torch.nn.Sequential(torch.nn.Linear(4, 2, dtype=torch.cfloat), torch.nn.Tanh())
+        >>> x = torch.randn(3, 4, dtype=torch.cfloat)
+        >>> before = model(x)
+        >>> torch.allclose(ck.accelerate(model)(x), before, atol=1e-4)
+        True
+    """
+    check_precision(precision)
+    findings = survey(model)
+    restore(model)
+    for finding in findings:
+        if finding.adapter is not None:
+            install(finding.module, finding.adapter, precision)
+    return model
+
+
+def restore(model: _Model) -> _Model:
+    """Undo `accelerate`, and return the model.
+
+    Args:
+        model: it is changed in place. Modules that were never accelerated stay as they are.
+
+    Examples:
+        >>> model = ck.accelerate(torch.nn.Linear(4, 2, dtype=torch.complex64))
+        >>> type(ck.restore(model)) is torch.nn.Linear
+        True
+    """
+    check_model(model)
+    for module in model.modules():
+        uninstall(module)
+    return model

@@ -1,0 +1,1 @@
+"""Replacing a model's linear layers with ours, and its checkpoints to match."""

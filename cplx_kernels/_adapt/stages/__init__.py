@@ -1,0 +1,1 @@
+"""The computations that adapters describe modules as, whatever library those are from."""

@@ -1,1 +1,0 @@
-"""The built-in adapters. Each file ends in a table, by class name: no other library is imported."""

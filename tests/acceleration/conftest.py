@@ -1,1 +1,0 @@
-from tests.interop.conftest import peer  # noqa: F401
