@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 
 import pytest
-from cplx_kernels.acceleration import table
 
+from cplx_kernels._adapt import table
 from tests.adapt.conftest import peer  # noqa: F401
 
 ROOT = Path(__file__).parents[1]
