@@ -11,7 +11,7 @@ from cplx_kernels._cli import environment
 from cplx_kernels._cli.bench import cases, convolutions, results
 from cplx_kernels._cli.check import checks
 from cplx_kernels._ops.activation.table import ACTIVATIONS
-from cplx_kernels._runtime import backends
+from cplx_kernels._runtime import backends, trust
 from cplx_kernels._runtime.checks import ERROR_LIMITS
 
 _DEFAULT_SHAPES = [shape for shape in cases.DENSE if shape.flops < 2e9]
@@ -21,7 +21,9 @@ _MOST_ELEMENTS = 2**28
 
 def _check_device(device: torch.device) -> bool:
     backend = backends.backend_for(torch.empty(0, dtype=torch.complex64, device=device))
-    outcomes = list(checks(device))
+    before = set(trust.lost)
+    outcomes = [(check.label, check.error(device), check.limit) for check in checks(device)]
+    lost = [name for name in trust.lost if name not in before]
     failed = [(name, error, limit) for name, error, limit in outcomes if not error <= limit]
     name, error, limit = max(outcomes, key=lambda outcome: outcome[1] / outcome[2])
     print(
@@ -30,10 +32,12 @@ def _check_device(device: torch.device) -> bool:
     )
     for name, error, limit in failed:
         print(f"  FAILED {name}: error {error:.1e}, limit {limit:.0e}")
+    for name in lost:
+        print(f"  FAILED {name}: a slower route stood in, and the warning above has the cause")
     if backend == "reference" and backends.REQUESTED != "reference":
         print("  FAILED to load the kernels: the warning above has the cause and the remedy")
         return False
-    return not failed
+    return not (failed or lost)
 
 
 def check(_: argparse.Namespace) -> int:
@@ -68,6 +72,7 @@ def bench(options: argparse.Namespace) -> int:
                 case = kind(shape, options.activation, options.precision, backward, options.device)
                 rows.append(results.measure(case, baselines, options.seconds, cuda_graph))
             print(f"\n{results.title(rows[0])}\n\n{results.table(rows)}", flush=True)
+    print(f"\n{results.legend(baselines)}")
     return 0
 
 
@@ -138,7 +143,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m cplx_kernels", description=__doc__)
     commands = parser.add_subparsers(required=True, metavar="{check,bench,tune}")
     commands.add_parser(
-        "check", help="compare every back end of this machine with complex128"
+        "check", help="compare every op on every back end of this machine with complex128"
     ).set_defaults(run=check)
     timing = commands.add_parser(
         "bench", help="time ours beside torch's complex Linear and four real products"

@@ -6,21 +6,26 @@ from typing import Any
 from torch import Tensor
 
 from cplx_kernels.gpu import library, probes, replay, rule
+from cplx_kernels.gpu.launches import FEW_SLICES
 from cplx_kernels.gpu.plan import Plan
 from cplx_kernels.gpu.problem import described_product
 from cplx_kernels.gpu.rounds import plan_route
 from cplx_kernels.gpu.routes import LIBRARY
 
 
-def plan_product(plan: Plan, *arguments: Any) -> None:
+def plan_product(plan: Plan, *arguments: Any, with_library: bool = True) -> None:
     """Takes the arguments of `described_product`, then the precision. The library has no plan."""
     *description, precision = arguments
     problem = described_product(*description)
-    route = rule.choose(problem, precision, plan.chip)
+    route = (rule.choose if with_library else rule.own)(problem, precision, plan.chip)
     if route != LIBRARY:
         plan_route(plan, problem, route)
-        split = any(launch.kernel.name == "sum_slices" for launch in plan.launches)
-        plan.probe = partial(probes.product, problem, route._replace(slices=1 + split))
+        most = max(launch.arguments.get("slices", 1) for launch in plan.launches)
+        slices = min(most, 2) if most <= FEW_SLICES else FEW_SLICES + 1
+        plan.probe = partial(probes.product, problem, route._replace(slices=slices))
+
+
+_plan_own = partial(plan_product, with_library=False)
 
 
 def product(
@@ -44,4 +49,8 @@ def product(
     """
     tensors = x, w, bias, parameter, y, z
     options = activation, tuple(constants), conj_x, conj_w, precision
-    return replay.run(plan_product, tensors, options) or library.product(*tensors, *options)
+    return (
+        replay.run(plan_product, tensors, options)
+        or (library.would_round(precision) and replay.run(_plan_own, tensors, options))
+        or library.product(*tensors, *options)
+    )

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -73,6 +74,8 @@ class Gpu:
     """The current CUDA device."""
 
     address = staticmethod(Tensor.data_ptr)
+    #: While one thread loads a kernel, Triton would give another its launcher with no function yet.
+    _loading = threading.Lock()
 
     def __init__(self, index: int) -> None:
         active = driver.active
@@ -90,8 +93,9 @@ class Gpu:
         variant = launch.variant()
         if variant not in self._failures:
             try:
-                compiled = compile_launch(launch)
-                run = compiled.run  # loads the code onto the device
+                with self._loading:
+                    compiled = compile_launch(launch)
+                    run = compiled.run  # loads the code onto the device
                 return Loaded(run, (compiled.function, compiled.packed_metadata), compiled.hash)
             except Exception as error:
                 self._failures[variant] = f"{type(error).__name__}: {error}"

@@ -1,14 +1,15 @@
 """An activation on its own, and its backward pass."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from torch import Tensor
 
-from cplx_kernels.gpu import replay
+from cplx_kernels.gpu import probes, replay
 from cplx_kernels.gpu.kernels import elementwise as kernels
 from cplx_kernels.gpu.kernels.formulas import derivative, formula
-from cplx_kernels.gpu.launches import add_slices
+from cplx_kernels.gpu.launches import FEW_SLICES, add_slices
 from cplx_kernels.gpu.plan import Plan, cdiv
 from cplx_kernels.gpu.problem import Output, coefficients
 from cplx_kernels.gpu.views import View, strided
@@ -24,6 +25,12 @@ def _block(result: View) -> tuple[int, int, int]:
     if n > 1 and result.strides[-1] == 1:
         return (32, 32, 0) if n > 8 else (128, 8, 0)
     return (1024, 1, 1) if m > 512 or n == 1 else (128, 8, 1) if m > 32 else (32, 32, 1)
+
+
+def _small(rows: int, columns: int, row_axis: int, blocks: int = 1) -> tuple[int, int, bool]:
+    """A matrix that gets the same block. It ends in a part of one, after whole ones if it can."""
+    m = 29 if (rows, row_axis) == (32, 1) else blocks * rows + 3
+    return m, 7 if (columns, row_axis) == (8, 0) else columns + 3, bool(row_axis)
 
 
 def plan_activate(
@@ -54,6 +61,8 @@ def plan_activate(
         ROW_AXIS=row_axis,
         ACTIVATION=formula(activation),
     )
+    like = z, bias, parameter, y, kept_z, activation, constants
+    plan.probe = partial(probes.activate, plan_activate, _small(rows, columns, row_axis), like)
 
 
 def plan_backward(
@@ -100,6 +109,10 @@ def plan_backward(
     for name, total in totals.items():
         if total and name in partials:
             add_slices(plan, partials[name], Output(total.with_rank(3)))
+    like = grad, saved, parameter, dz, dbias, dparameter, activation, constants
+    blocks = 1 if not partials else _SHORT if chunks <= FEW_SLICES else FEW_SLICES
+    small = _small(rows, columns, row_axis, blocks)
+    plan.probe = partial(probes.activation_backward, plan_backward, small, like)
 
 
 def activate(

@@ -17,6 +17,8 @@ from cplx_kernels.gpu.problem import Output, Product
 from cplx_kernels.gpu.routes import REDO, Route, Tile
 from cplx_kernels.gpu.views import Blocks, View
 
+#: More slices than this are added up by another variant of the kernel.
+FEW_SLICES = 128
 _PIECES = {"tf32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
@@ -154,7 +156,7 @@ def multiply(plan: Plan, product: Product, route: Route) -> None:
 def add_slices(plan: Plan, partial: View, out: Output) -> None:
     """Add up contiguous (slices, groups, M, N) in a fixed order, then apply bias and activation."""
     slices, groups, m, n = partial.shape
-    at_once, columns = (16, 64) if slices <= 128 else (64, 16)
+    at_once, columns = (16, 64) if slices <= FEW_SLICES else (64, 16)
     plan.launch(
         sum_slices,
         groups * m * cdiv(n, columns),

@@ -1,7 +1,6 @@
 """The library route: torch's product, which is cuBLAS's, and then our bias and activation."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -9,18 +8,9 @@ from torch import Tensor
 from cplx_kernels.gpu.elementwise import activate
 
 
-@contextmanager
-def _arithmetic(precision: str) -> Iterator[None]:
-    """Torch's setting may allow TF32 where the caller does not. It has no switch for one call."""
-    settings = torch.backends.cuda.matmul
-    if precision != "highest" or settings.fp32_precision != "tf32":
-        yield
-        return
-    settings.fp32_precision = "ieee"
-    try:
-        yield
-    finally:
-        settings.fp32_precision = "tf32"
+def would_round(precision: str) -> bool:
+    """Whether torch's setting, which all threads share, allows TF32 where the caller does not."""
+    return precision == "highest" and torch.backends.cuda.matmul.fp32_precision == "tf32"
 
 
 def _conjugate(operand: Tensor, wanted: bool) -> Tensor:
@@ -55,14 +45,15 @@ def product(
 ) -> bool:
     """As `dense.product`. Returns False if the activation's kernel cannot be used either."""
     x, w = _conjugate(x, conj_x), _conjugate(w, conj_w)
-    with _arithmetic(precision):
-        if w.is_complex():
-            in_place = y.is_complex() and y.is_contiguous()
-            sums = y if in_place else y.new_empty(y.shape, dtype=w.dtype)
-            _multiply(x, w, sums)
-        else:
-            sums = x.new_empty(y.mT.shape).mT
-            _multiply(w, x, sums.mT)
+    if would_round(precision):
+        sums = (x.to(torch.complex128) @ w.to(torch.complex128).mT).to(torch.complex64)
+    elif w.is_complex():
+        in_place = y.is_complex() and y.is_contiguous()
+        sums = y if in_place else y.new_empty(y.shape, dtype=w.dtype)
+        _multiply(x, w, sums)
+    else:
+        sums = x.new_empty(y.mT.shape).mT
+        _multiply(w, x, sums.mT)
     if sums is y and activation == "identity" and bias is None and z is None:
         return True
     return activate(sums, bias, parameter, y, z, activation, constants)

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from cplx_kernels._runtime.backends import CALLBACKS
-from cplx_kernels.gpu import replay
+from cplx_kernels.gpu import probes, replay
 from cplx_kernels.gpu.kernels.formulas import derivative, formula
 from cplx_kernels.gpu.kernels.norm import rows, tiles, totals
 from cplx_kernels.gpu.kernels.norm.steps import unchanged
@@ -57,6 +58,11 @@ def _width(size: int, choices: tuple[int, ...]) -> int:
     return next((width for width in choices if width >= size), choices[-1])
 
 
+def _ragged(width: int, widest: int) -> int:
+    """An even size for which a tile of this width is chosen."""
+    return width + 2 if width == widest else width - 2
+
+
 def _span(plan: Plan, steps: int, warps: int) -> int:
     """How many of `steps` a program takes, if one program for all would give so many warps."""
     return min(_MOST_STEPS, cdiv(steps, cdiv(_WARPS * plan.chip.processors, warps)))
@@ -85,6 +91,9 @@ class _Tiles:
         span = _span(plan, steps, owners * strips * self.warps)
         self.rows = owners * cdiv(steps, span)
         self.programs = self.rows * strips
+        #: A shape that gets the same tile and leaves its last ones part empty, and its format.
+        small = (_ragged(across, 32), along + 3) if last else (6, _ragged(along, 256))
+        self.small = (3, *small), last
         self.table = plan.empty((norm.moments.shape[0], 10), torch.float64)
         self._pixels = {"pixels": pixels, "x_channel": 1 if last else pixels}
         self._of_sets: dict[str, Any] = {
@@ -126,6 +135,10 @@ def _row_arguments(norm: _Norm) -> dict[str, Any]:
     }
 
 
+def _small_rows(shared: dict[str, Any], groups: int) -> tuple[tuple[int, int], bool]:
+    return (shared["ROWS"] + 3, min(groups, 2) * _ragged(shared["COLUMNS"], 256)), False
+
+
 def plan_forward(plan: Plan, x: View, y: View | None, *rest: Any) -> None:
     norm, measure, sums = _Norm(x, *rest[:-1]), rest[-1], None
     activation = formula(norm.activation)
@@ -133,15 +146,19 @@ def plan_forward(plan: Plan, x: View, y: View | None, *rest: Any) -> None:
         shared = _row_arguments(norm)
         programs = cdiv(x.shape[0], shared["ROWS"]) * norm.groups
         own = {"all_registers": True, "y": y, "MEASURE": measure, "ACTIVATION": activation}
-        return plan.launch(rows.norm_rows, programs, warps=8, **shared, **own)
-    cut = _Tiles(plan, norm)
-    if measure:
-        sums = plan.empty((cut.rows, 5, x.shape[1]), torch.float64)
-        cut.add_pass(tiles.norm_measure, sums=sums, KIND=norm.kind)
-    cut.add_whitening(sums)
-    if y:
-        channels = norm.channel_arguments()
-        cut.add_pass(tiles.norm_apply, y=y, table=cut.table, ACTIVATION=activation, **channels)
+        plan.launch(rows.norm_rows, programs, warps=8, **shared, **own)
+        small: Any = _small_rows(shared, norm.groups)
+    else:
+        cut = _Tiles(plan, norm)
+        if measure:
+            sums = plan.empty((cut.rows, 5, x.shape[1]), torch.float64)
+            cut.add_pass(tiles.norm_measure, sums=sums, KIND=norm.kind)
+        cut.add_whitening(sums)
+        if y:
+            channels = norm.channel_arguments()
+            cut.add_pass(tiles.norm_apply, y=y, table=cut.table, ACTIVATION=activation, **channels)
+        small = cut.small
+    plan.probe = partial(probes.norm, plan_forward, small, norm, (y,), measure)
 
 
 def plan_backward(
@@ -163,9 +180,10 @@ def plan_backward(
         sums = plan.empty((cdiv(x.shape[0], span), 8, channels), torch.float32)
         own = {"all_registers": True, "dx": dx, "sums": sums, "averages": averages, "span": span}
         plan.launch(rows.norm_rows_backward, sums.shape[0] * norm.groups, warps=8, **shared, **own)
+        small: Any = _small_rows(shared, norm.groups)
     else:
         cut = _Tiles(plan, norm)
-        sums = plan.empty((cut.rows, 8, channels), torch.float32)
+        small, sums = cut.small, plan.empty((cut.rows, 8, channels), torch.float32)
         shared |= {"table": cut.table, **norm.channel_arguments()}
         cut.add_whitening(None)
         cut.add_pass(tiles.norm_pull_back, dx=None, sums=sums, **shared)
@@ -185,6 +203,8 @@ def plan_backward(
         ROWS=64,
         COLUMNS=8,
     )
+    more = grad, averages, dx, dweight, dbias, dparameter
+    plan.probe = partial(probes.norm, plan_backward, small, norm, more, None)
 
 
 def _run(

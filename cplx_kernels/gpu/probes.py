@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from cplx_kernels._runtime.backends import CALLBACKS
+from cplx_kernels._runtime.trust import error_of, widened
 from cplx_kernels.gpu.devices import device_at
 from cplx_kernels.gpu.plan import Plan, Planner, make_plan
 from cplx_kernels.gpu.problem import Product, described_product
@@ -22,6 +23,10 @@ from cplx_kernels.gpu.views import View, describe
 _SLACK = {"fp32": 2e-6, "3xtf32": 2e-6, "3xfp16": 2e-6, "tf32": 1e-3, "fp16": 1e-3, "bf16": 6e-3}
 #: More than any pipeline holds at once, and no multiple of a block.
 _TERMS = 333
+#: The limit on an activation's or a norm's relative error. Some amplify that of their input.
+_LIMIT = 1e-4
+#: Constants for which no activation is steep.
+_MILD = 0.7, 0.4
 
 
 def replay_once(planner: Planner, tensors: Any, *options: Any) -> None:
@@ -71,7 +76,7 @@ def product(like: Product, route: Route, where: torch.device) -> bool:
     x[0, 0], w[:, 0] = 1e14, 0
     x, w = (v.mT.contiguous().mT if s.transposed else v for v, s in ((x, like.x), (w, like.w)))
     bias, parameter = random(out.bias, n, scale=0.1), random(out.parameter, n, scale=0.3)
-    constants = (0.7, 0.4)[: len(out.constants)]
+    constants = _MILD[: len(out.constants)]
     y, z = _blank(out.y, (m, n), where), _blank(out.z, (m, n), where)
 
     def planner(plan: Plan, *views: Any) -> None:
@@ -84,7 +89,7 @@ def product(like: Product, route: Route, where: torch.device) -> bool:
     exact += 0 if bias is None else bias
     slack = _SLACK[route.scheme]
     return _agrees(
-        y, lambda v: CALLBACKS["activate"](v, out.activation, constants, parameter), exact, slack
+        y, lambda v: _activated(v, out.activation, constants, parameter), exact, slack
     ) and (z is None or _agrees(z, torch.clone, exact, slack))
 
 
@@ -102,3 +107,104 @@ def modewise(
     replay_once(planner, (a.to(where), b.to(where), out), conj_a, conj_b)
     exact = (_wide(a, conj_a)[:, :, None] * _wide(b, conj_b)).sum(1)
     return _agrees(out, torch.clone if out.is_complex() else torch.real, exact, _SLACK["fp32"])
+
+
+def _gives(
+    planner: Planner,
+    tensors: tuple[Tensor | None, ...],
+    options: tuple[Any, ...],
+    results: dict[int, Tensor | None],
+    where: torch.device,
+) -> bool:
+    """Whether a planner writes these results over the tensors with their indices."""
+    placed: list[Any] = [tensor if tensor is None else tensor.to(where) for tensor in tensors]
+    pairs = [(placed[i].fill_(torch.nan), results[i]) for i in results if placed[i] is not None]
+    replay_once(planner, placed, *options)
+    return error_of(*zip(*pairs, strict=True)) <= _LIMIT
+
+
+def _activated(z: Tensor, activation: str, constants: Any, parameter: Tensor | None) -> Tensor:
+    return CALLBACKS["activate"](z, activation, constants, parameter)
+
+
+def _matrices(rows: int, columns: int, dense_rows: bool) -> tuple[Callable[..., Any], ...]:
+    """Sources of two matrices, and of a value for each of their columns."""
+    random = _source()
+
+    def matrices(like: View | None) -> Tensor | None:
+        values = random(like, 2, rows, columns, scale=0.4)
+        return values.mT.contiguous().mT if like and dense_rows else values
+
+    return matrices, lambda like: random(like, 2, columns, scale=0.3)
+
+
+def _row(vector: Tensor | None) -> Any:
+    return vector if vector is None else widened(vector)[:, None].requires_grad_()
+
+
+def activate(planner: Planner, shape: Any, like: tuple[Any, ...], where: torch.device) -> bool:
+    """`like` has the planner's arguments, and `shape` those of `_matrices`."""
+    (matrices, vectors), (*views, activation, constants) = _matrices(*shape), like
+    sources = matrices, vectors, vectors, matrices, matrices
+    tensors = x, bias, parameter, *_ = tuple(f(v) for f, v in zip(sources, views, strict=True))
+    options = activation, _MILD[: len(constants)]
+    z = _wide(x) + (0 if bias is None else _row(bias))
+    return _gives(
+        planner, tensors, options, {3: _activated(z, *options, _row(parameter)), 4: z}, where
+    )
+
+
+def activation_backward(
+    planner: Planner, shape: Any, like: tuple[Any, ...], where: torch.device
+) -> bool:
+    (matrices, vectors), (*views, activation, constants) = _matrices(*shape), like
+    sources = matrices, matrices, vectors, matrices, vectors, vectors
+    grad, saved, parameter, *results = (f(v) for f, v in zip(sources, views, strict=True))
+    options, row = (activation, _MILD[: len(constants)]), CALLBACKS["activation_row"](activation)
+    z, learnt = _wide(results[0] if row.saves_output else saved).requires_grad_(), _row(parameter)
+    y = _activated(z, *options, learnt)
+    y.backward(widened(grad))
+    if row.saves_output:
+        saved.copy_(y.detach())
+    dz: Any = z.grad
+    exact = {3: dz, 4: dz.sum(1), 5: None if learnt is None else learnt.grad[:, 0]}
+    return _gives(planner, (grad, saved, parameter, *results), options, exact, where)
+
+
+def norm(
+    planner: Planner,
+    small: tuple[tuple[int, ...], bool],
+    like: Any,
+    more: tuple[View | None, ...],
+    measure: bool | None,
+    where: torch.device,
+) -> bool:
+    """`small` is x's shape, and whether its channels are last. `more` has the planner's tensors
+    between x and the moments. For the backward pass, `measure` is None."""
+    shape, last = small
+    random, channels, groups = _source(), shape[1], min(like.groups, 2)
+
+    def image(view: View | None) -> Any:
+        values = random(view, *shape)
+        return values.movedim(1, -1).contiguous().movedim(-1, 1) if view and last else values
+
+    x = image(like.x)
+    x += 0.5j * x.real + 0.3
+    learnt = (
+        random(like.weight, channels, 2, 2, scale=0.2),
+        random(like.bias, channels, scale=0.1),
+        random(like.parameter, channels, scale=0.3),
+    )
+    weight, bias, parameter = map(widened, learnt)
+    options = like.activation, _MILD[: len(like.constants)], groups, like.kind, 1e-5
+    given = weight, bias, *options[:2], parameter, *options[2:]
+    y, moments = CALLBACKS["normalize"](widened(x), None, *given)
+    if measure is not None:
+        tensors: Any = x, image(more[0]), moments.clone(), *learnt
+        results = {1: y, 2: moments} if measure else {1: y}
+        return _gives(planner, tensors, (*options, measure), results, where)
+    grad, averages = image(more[0]), random(more[1], *moments.shape, scale=0.1)
+    exact = CALLBACKS["norm_pull_back"](widened(x), moments, *given, widened(grad), averages)
+    sums = random(more[3], channels, 2, 2), random(more[4], channels), random(more[5], channels)
+    tensors = x, grad, averages, image(more[2]), *sums, moments, *learnt
+    return _gives(planner, tensors, options, dict(enumerate(exact, 3)), where)

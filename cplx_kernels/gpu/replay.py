@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from cplx_kernels._runtime.triton import warn_of_fallback
+from cplx_kernels._runtime.trust import warn_once
 from cplx_kernels.gpu import trust
 from cplx_kernels.gpu.devices import FIRST_ARGUMENT, STREAM, Device, KernelError, device_at
 from cplx_kernels.gpu.plan import Plan, Planner, make_plan
@@ -14,7 +14,6 @@ from cplx_kernels.gpu.views import Blocks, View, describe
 #: When this many plans are kept, all are dropped. Making one again compiles nothing.
 MOST_PLANS = 2048
 _replays: dict[Hashable, "Replay | None"] = {}
-_warned_of: set[str] = set()
 
 
 class Replay:
@@ -98,9 +97,8 @@ def run(planner: Planner, tensors: Any, options: tuple[Hashable, ...] = ()) -> b
     except KernelError as error:
         _remember(key, None)
         kernel, cause = error.args
-        if kernel not in _warned_of:
-            _warned_of.add(kernel)
-            warn_of_fallback(f"the Triton kernel {kernel}", cause)
+        cause = f"so plain torch stands in, more slowly: {cause}"
+        warn_once(f"the Triton kernel {kernel}", f"cannot be used, {cause}")
         return False
     return True
 

@@ -33,15 +33,21 @@ def choose(product: Product, precision: str, chip: Chip) -> Route:
     if winner and (winner.tile.columns <= 128 or product.out.activation in _SHORT_ACTIVATIONS):
         return winner
     groups, m, n, k = product.sizes
-    work = groups * m * n * k
+    # These cards do TF32 no faster than float32, and fp16 twice as fast: three products lose.
+    consumer = chip.capability in (86, 89) or chip.capability >= 120
+    large = groups * m * n * k >= LIBRARY_PAYS and min(2 * m, 2 * n, k) >= 128
+    return (
+        LIBRARY if consumer and precision == "highest" and large else own(product, precision, chip)
+    )
+
+
+def own(product: Product, precision: str, chip: Chip) -> Route:
+    """The best of our kernels."""
+    groups, m, n, k = product.sizes
     if k <= 8:
         # So few terms leave tensor cores nothing to gain.
         return Route("direct", "fp32", SHALLOW)
-    # These cards do TF32 no faster than float32, and fp16 twice as fast: three products lose.
-    consumer = chip.capability in (86, 89) or chip.capability >= 120
-    if consumer and precision == "highest" and work >= LIBRARY_PAYS and min(2 * m, 2 * n, k) >= 128:
-        return LIBRARY
-    large = work >= PACKING_PAYS and k >= 128
+    large = groups * m * n * k >= PACKING_PAYS and k >= 128
     if large and min(m, n) >= REUSES:
         return packed(product, precision, chip)
     tile = _direct_tile(product, chip)

@@ -8,11 +8,13 @@ import sys
 import pytest
 import torch
 
+import cplx_kernels as ck
 from cplx_kernels.__main__ import main
 from cplx_kernels._cli.bench import cases, convolutions, results
+from cplx_kernels._cli.check import Check, checks
 from cplx_kernels._ops.activation.table import ACTIVATIONS
 from cplx_kernels._ops.product import functions as functional
-from cplx_kernels._runtime import backends
+from cplx_kernels._runtime import backends, trust
 from tests.oracle import assert_close
 
 CPU = torch.device("cpu")
@@ -23,6 +25,25 @@ def test_check_passes_on_every_instruction_set(capsys):
     output = capsys.readouterr().out
     for name in backends.cpu_backends():
         assert int(re.search(rf"{name} on cpu: (\d+) of \1 ", output)[1]) >= 27
+
+
+def test_every_public_op_has_a_check():
+    public = [getattr(ck, name) for name in ck.__all__]
+    ops = {op for op in public if getattr(op, "__module__", "").startswith("cplx_kernels._ops.")}
+    assert len(ops) >= 25
+    assert [op.__name__ for op in ops - {check.op for check in checks(CPU)}] == []
+
+
+def test_a_route_that_gave_way_fails_the_check(capsys, monkeypatch):
+    def op(x):
+        trust.lost["the route"] = ""
+        return x
+
+    monkeypatch.setattr(trust, "lost", {})
+    only = Check("copy", op, (trust.Random((3,)),))
+    monkeypatch.setattr("cplx_kernels._cli.main.checks", lambda device: [only])
+    assert main(["check"]) == 1
+    assert "FAILED the route: a slower route stood in" in capsys.readouterr().out
 
 
 @pytest.fixture
@@ -65,6 +86,7 @@ def test_bench_prints_both_passes(capsys):
     assert (
         output.count("| 7x8x9 ") == output.count("vs naive") == output.count("geometric mean") == 2
     )
+    assert re.findall(r"^(\w+)  +\w", output, re.M) == ["native", "naive", "vs", "error"]
 
 
 @pytest.mark.parametrize(

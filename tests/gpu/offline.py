@@ -10,6 +10,7 @@ import torch
 
 import cplx_kernels as ck
 from bench import gpu_host
+from cplx_kernels._runtime import trust
 from cplx_kernels.gpu import devices, replay
 from cplx_kernels.gpu.views import Blocks, View
 from scripts.gpu import norms
@@ -122,7 +123,7 @@ def with_failure(stage):
     """Warnings, and the error of two products whose kernel does not "compile" or "launch"."""
     _driver()
     replay.forget_plans()
-    replay._warned_of.clear()
+    trust.lost.clear()
     device, compile_launch, attempts = devices.device_at(-1), devices.compile_launch, []
 
     def broken(launch):

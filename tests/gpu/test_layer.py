@@ -1,5 +1,6 @@
 """A training step through the public function, on the routes that only large layers take."""
 
+from collections import namedtuple
 from contextlib import nullcontext
 from functools import partial
 
@@ -8,7 +9,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 import cplx_kernels as ck
-from cplx_kernels.gpu import replay, rule
+from cplx_kernels.gpu import library, replay, rule
 from cplx_kernels.gpu.routes import LIBRARY
 from tests.gpu.harness import DEVICE, assert_near, normal, wide
 from tests.oracle import LIMITS
@@ -45,19 +46,22 @@ def test_forward_and_both_gradients_are_packed(kernel, precision, real, schemes,
 
 @pytest.mark.parametrize("real", [False, True])
 @pytest.mark.parametrize("mode", [nullcontext, partial(FlopCounterMode, display=False)])
-def test_the_library_route(kernel, real, mode, monkeypatch, request):
-    """Under a dispatch mode it cannot use lazy conjugates. It must undo torch's TF32 setting."""
-    matmul = torch.backends.cuda.matmul  # monkeypatch cannot restore its settings
-    request.addfinalizer(partial(setattr, matmul, "fp32_precision", matmul.fp32_precision))
-    matmul.fp32_precision = "tf32"
-    settings, mm = [], torch.mm
-
-    def spy(*operands, out):
-        settings.append(matmul.fp32_precision)
-        return mm(*operands, out=out)
-
-    monkeypatch.setattr(torch, "mm", spy)
+def test_the_library_route(kernel, real, mode, monkeypatch):
+    """Under a dispatch mode it cannot use lazy conjugates."""
     with mode():
         check_step(monkeypatch, lambda *_: LIBRARY, "highest", real)
-    assert settings == ["ieee"] * 3
-    assert matmul.fp32_precision == "tf32"
+
+
+@pytest.mark.parametrize("kernels_work", [True, False])
+def test_highest_stays_out_of_a_library_that_may_round(kernel, kernels_work, monkeypatch):
+    """It takes our kernels, or else complex128. This setting cannot be written."""
+    monkeypatch.setattr(
+        torch.backends.cuda, "matmul", namedtuple("Setting", "fp32_precision")("tf32")
+    )
+    monkeypatch.setattr(library, "_multiply", None)
+    if not kernels_work:
+        monkeypatch.setattr(rule, "own", lambda *_: LIBRARY)
+    check_step(monkeypatch, lambda *_: LIBRARY, "highest", False)
+    plans = [kept.plan for kept in replay._replays.values() if kept]
+    names = [launch.kernel.name for plan in plans for launch in plan.launches]
+    assert names.count("direct_product") == 3 * kernels_work

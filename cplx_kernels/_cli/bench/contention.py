@@ -27,9 +27,12 @@ def _queued_seconds() -> dict[Path, float]:
 
 
 class Watch:
-    """Starts when it is made. The work that it watches must keep at least one thread running."""
+    """Starts when it is made."""
 
-    def __init__(self) -> None:
+    def __init__(self, sleeps: bool = False) -> None:
+        """Work that `sleeps` has moments with no thread running. A GPU's backward pass has, while
+        it goes to autograd's thread and back."""
+        self._sleeps = sleeps
         self._start = time.perf_counter()
         self._used, self._queued = time.process_time(), _queued_seconds()
 
@@ -37,4 +40,4 @@ class Watch:
         waits = [now - self._queued.get(path, 0) for path, now in _queued_seconds().items()]
         used, elapsed = time.process_time() - self._used, time.perf_counter() - self._start
         # A container's quota and a hypervisor stop us without queueing us, which shows as idling.
-        return max([elapsed - used, *waits]) / elapsed
+        return max([0 if self._sleeps else elapsed - used, *waits]) / elapsed

@@ -15,6 +15,11 @@ from cplx_kernels._runtime.checks import ERROR_LIMITS
 
 #: Room for what an activation makes of the product's error.
 _ACTIVATION_GAIN = 4
+_BASELINES = {
+    "native": "torch's own complex layer, then the activation",
+    "naive": "four real layers on the parts (two for a real input), then the activation",
+    "augmented": "one real layer of twice the width, then the activation",
+}
 
 
 class WrongResultError(RuntimeError):
@@ -97,6 +102,14 @@ def title(row: Row) -> str:
     passes = "forward plus backward" if row.backward else "forward"
     launch = ", in a CUDA graph" if row.cuda_graph else ""
     return f"{row.activation}, {passes}, {row.precision} precision, on {row.backend}{launch}"
+
+
+def legend(baselines: Sequence[str]) -> str:
+    """What the columns of a table mean."""
+    meanings = {name: _BASELINES[name] for name in baselines}
+    meanings["vs"] = "that baseline's time divided by ours, so more is better"
+    meanings["error"] = "of our output against complex128, relative, in the Frobenius norm"
+    return "\n".join(f"{name:11}{meaning}" for name, meaning in meanings.items())
 
 
 def table(rows: Sequence[Row]) -> str:

@@ -83,7 +83,7 @@ def interleave(
     else:
         turns = {name: _cpu_turn(function) for name, function in functions.items()}
     for _ in range(_ATTEMPTS):
-        watch = contention.Watch()
+        watch = contention.Watch(sleeps=device.type == "cuda")
         medians = _medians(turns, seconds)
         if watch.lost_share() <= contention.TOLERATED:
             return medians

@@ -39,6 +39,6 @@ def convolution(
     last = _LAST.get(weight.dim())
     channels_last = last in (suggest_memory_format(batch), suggest_memory_format(weight))
     z = contract("wide" if transposed else "narrow", batch, weight, size, window, groups, precision)
-    z = z if channels_last else z.contiguous()
+    z = z.movedim(1, -1).contiguous().movedim(-1, 1) if channels_last else z.contiguous()
     y = activate_along(z, None if bias is None else bias.to(dtype), name, constants, parameter, 1)
     return y if x.dim() == weight.dim() else y.squeeze(0)

@@ -10,6 +10,7 @@ import time
 
 import pytest
 import torch
+from torch._subclasses import FakeTensorMode
 
 from bench import report
 from cplx_kernels.__main__ import main
@@ -83,3 +84,15 @@ def test_the_report_draws_nothing_from_a_void_row(tmp_path):
     assert RATIO.findall(text) == ["2.00x", "3.00x"]
     assert text.index("machine is busy") < text.index("##")
     assert not (tmp_path / "speedup.png").exists()
+
+
+@pytest.mark.parametrize(("device", "void"), [("cpu", True), ("cuda", False)])
+def test_sleeping_while_a_card_works_is_no_sign_of_other_work(monkeypatch, device, void):
+    def turn(*_):
+        return lambda: time.sleep(0.002) or 0.002
+
+    monkeypatch.setattr(contention, "_queued_seconds", dict)
+    monkeypatch.setattr(timing, f"_{device}_turn", turn)
+    with FakeTensorMode():
+        seconds = timing.interleave({"ours": int}, torch.device(device), 0)
+    assert math.isnan(seconds["ours"]) == void
