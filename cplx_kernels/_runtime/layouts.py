@@ -1,4 +1,4 @@
-"""Sparse, nested and distributed tensors, which the kernels do not read."""
+"""Real views of complex tensors, and sparse, nested and distributed tensors."""
 
 from collections.abc import Callable
 from typing import Any
@@ -101,3 +101,22 @@ def over_jagged(
     return torch.nested.nested_tensor_from_jagged(
         values, x.offsets(), x.lengths(), x._ragged_idx, x._maybe_min_seqlen, x._maybe_max_seqlen
     )
+
+
+def as_reals(z: Tensor) -> Tensor:
+    """(..., E) complex as (..., 2E) real."""
+    return torch.view_as_real(z.resolve_conj()).flatten(-2)
+
+
+def as_complex(reals: Tensor) -> Tensor:
+    """(..., 2E) real as (..., E) complex.
+
+    It is a copy: `torch.compile` raises on an input that is a complex view of such a tensor.
+    """
+    pairs = reals.unflatten(-1, (reals.shape[-1] // 2, 2))
+    return torch.view_as_complex(pairs.clone(memory_format=torch.contiguous_format))
+
+
+def without_autocast(like: Tensor) -> torch.autocast:
+    """Autocast would round the real views to 16 bits, for which there is no complex type."""
+    return torch.autocast("cpu" if like.is_meta else like.device.type, enabled=False)

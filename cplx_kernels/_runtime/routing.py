@@ -20,7 +20,11 @@ from torch.utils.flop_counter import register_flop_formula
 from cplx_kernels._runtime import backends
 from cplx_kernels._runtime.checks import COMPLEX_OF, widened_under_autocast
 from cplx_kernels._runtime.layouts import is_distributed, over_jagged
-from cplx_kernels._runtime.transformable import is_functionalized, is_transformed
+from cplx_kernels._runtime.transformable import (
+    is_functionalized,
+    is_transformed,
+    with_bits_resolved,
+)
 
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _REFUSALS = (RuntimeError, TypeError, IndexError)
@@ -54,6 +58,10 @@ def register(
             only count samples, then that argument may be a nested tensor.
     """
     _OPS[op] = _Op(plain, transformable or plain, own_axes)
+
+
+def plain_of(op: str) -> Callable[..., Any]:
+    return _OPS[op].plain
 
 
 def register_flops(inner_op: str, formula: Callable[..., int]) -> None:
@@ -97,7 +105,7 @@ def _run_unusual(op: str, arguments: tuple[Any, ...]) -> Any:
         if isinstance(argument, Proxy):  # torch.fx: the choice is made when its graph runs
             return argument.tracer.create_proxy("call_function", run, (op, *arguments), {})
     plain, transformable, own_axes = _OPS[op]
-    arguments = tuple(widened_under_autocast(argument) for argument in arguments)
+    arguments = tuple(with_bits_resolved(widened_under_autocast(each)) for each in arguments)
     tensors = [argument for argument in arguments if isinstance(argument, Tensor)]
     if any(tensor.is_nested for tensor in tensors):
         return over_jagged(lambda *given: run(op, *given), arguments, op, own_axes)

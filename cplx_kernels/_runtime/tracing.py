@@ -7,6 +7,8 @@ from typing import Any, TypeVar, cast
 from torch.fx import Proxy
 from torch.nn import Module
 
+from cplx_kernels._runtime.transformable import is_transformed, with_bits_resolved
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -21,6 +23,9 @@ def traced_whole(function: Function) -> Function:
                 if arguments and isinstance(arguments[0], Module):
                     return record("call_method", function.__name__, arguments, options)
                 return record("call_function", wrapper, arguments, options)
+        if is_transformed():
+            arguments = tuple(map(with_bits_resolved, arguments))
+            options = {name: with_bits_resolved(value) for name, value in options.items()}
         return function(*arguments, **options)
 
     return cast(Function, wrapper)

@@ -27,6 +27,12 @@ def is_transformed() -> bool:
     return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
+def with_bits_resolved(value: Any) -> Any:
+    """In forward-mode AD, torch fails an assertion on any view of a lazily conjugated primal."""
+    lazy = forward_ad._current_level >= 0 and isinstance(value, Tensor)
+    return value.resolve_conj().resolve_neg() if lazy else value
+
+
 def is_functionalized() -> bool:
     return any(each.key() == _Kind.Functionalize for each in wrappers.get_interpreter_stack() or ())
 
@@ -46,6 +52,10 @@ class Transformable:
         """The gradient of one input."""
         raise NotImplementedError
 
+    def pull_all(self, saved: Tensors, grad: Tensor, needed: Sequence[bool]) -> Tensors:
+        """The gradients that are needed. A function whose gradients share work defines this."""
+        return [self.pull(saved, grad, i) if need else None for i, need in enumerate(needed)]
+
     def push(self, saved: Tensors, tangent: Tensor, index: int) -> Tensor:
         """What the tangent of one input adds to that of the output."""
         raise NotImplementedError
@@ -64,6 +74,13 @@ class Transformable:
         if _is_tracked(inputs) or forward_ad._current_level >= 0:
             return _Recorded.apply(self, None, *inputs)  # type: ignore[attr-defined]
         return self.forward(*inputs)
+
+
+class Bilinear(Transformable):
+    """A function that is linear in each of its two inputs."""
+
+    def push(self, saved: Tensors, tangent: Tensor, index: int) -> Tensor:
+        return self(saved[0], tangent) if index else self(tangent, saved[1])
 
 
 def batch_first(inputs: Tensors, dims: Tensors, size: int) -> list[Any]:
@@ -105,12 +122,10 @@ class _Recorded(_SingleLevelFunction):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, ...]:
-        saved = ctx.saved_tensors
-        gradients = (
-            ctx.function.pull(saved, grad, index) if needed and grad is not None else None
-            for index, needed in enumerate(ctx.needs_input_grad[2:])
-        )
-        return None, None, *gradients
+        needed = ctx.needs_input_grad[2:]
+        if grad is None:
+            return None, None, *[None] * len(needed)
+        return None, None, *ctx.function.pull_all(ctx.saved_tensors, grad, needed)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> Tensor:

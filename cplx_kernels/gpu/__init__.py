@@ -8,6 +8,7 @@ from cplx_kernels.gpu.dense import product
 from cplx_kernels.gpu.elementwise import activate, activation_backward
 from cplx_kernels.gpu.norm import normalize, normalize_backward
 from cplx_kernels.gpu.per_mode import modewise
+from cplx_kernels.gpu.scan import recurrence
 
 __all__ = [
     "activate",
@@ -16,4 +17,5 @@ __all__ = [
     "normalize",
     "normalize_backward",
     "product",
+    "recurrence",
 ]

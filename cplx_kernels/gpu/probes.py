@@ -208,3 +208,19 @@ def norm(
     sums = random(more[3], channels, 2, 2), random(more[4], channels), random(more[5], channels)
     tensors = x, grad, averages, image(more[2]), *sums, moments, *learnt
     return _gives(planner, tensors, options, dict(enumerate(exact, 3)), where)
+
+
+def recurrence(
+    planner: Planner,
+    shape: tuple[int, int],
+    initial: View | None,
+    h: View,
+    reverse: bool,
+    where: torch.device,
+) -> bool:
+    """`shape` has the steps and the channels."""
+    random = _source()
+    a, x, states = (random(h, 2, *shape, scale=0.7) for _ in range(3))
+    tensors = a, x, random(initial, 2, 1, shape[1]), states
+    right = CALLBACKS["recurrence"](*map(widened, tensors[:3]), reverse)
+    return _gives(planner, tensors, (reverse,), {3: right}, where)

@@ -40,8 +40,9 @@ std::tuple<Tensor, Tensor, Tensor> backward(BackwardPass pass, Sizes features, b
   const Tensor &grad = pass.grad, &saved = pass.saved;
   const ActivationInfo& activation = pass.e.activation;
   check_alike({"saved", saved}, {"grad", grad});
-  TORCH_CHECK_VALUE(activation.saves != Saves::kNothing, "activation '", activation.name,
-                    "' has no backward pass: its gradient is the incoming one");
+  TORCH_CHECK_VALUE(
+      !pass.only_sums() || (for_bias && !for_parameter && (grad.is_cpu() || grad.is_meta())),
+      "activation '", activation.name, "' has no backward pass: its gradient is the incoming one");
   TORCH_CHECK(grad.is_complex() != activation.real_valued, "grad is ",
               torch_name(grad.scalar_type()),
               ", but must have the dtype of the activation's output");
@@ -60,8 +61,8 @@ std::tuple<Tensor, Tensor, Tensor> backward(BackwardPass pass, Sizes features, b
     if (pass.dbias.defined()) pass.dbias.zero_();
     if (pass.dparameter.defined()) pass.dparameter.zero_();
   }
-  return {pass.dz, or_empty(pass.dbias, saved, dtype),
-          or_empty(pass.dparameter, saved, parameter_type)};
+  return {or_empty(pass.only_sums() ? Tensor() : pass.dz, saved, dtype),
+          or_empty(pass.dbias, saved, dtype), or_empty(pass.dparameter, saved, parameter_type)};
 }
 
 std::tuple<Tensor, Tensor, Tensor> backward_of_matrices(const Tensor& grad, const Tensor& saved,

@@ -32,23 +32,28 @@ struct ForwardPass {
   }
 };
 
+// An activation that passes its gradient on as it is leaves dz unwritten, and only sums. That is
+// for the CPU, where torch's own sums depend on the number of threads.
 struct BackwardPass {
   Tensor grad, saved;
   Epilogue e;
   Tensor dz, dbias, dparameter;
 
+  bool only_sums() const { return e.activation.saves == Saves::kNothing; }
+
   template <typename Real>
   void on_simd() const {
+    ViewOf<Real> written = matrices<Real>(only_sums() ? dz : fresh_output(dz));
+    if (only_sums()) written.data = nullptr;
     run(ActivationBackward<Real>{groups(dz), dz.size(-2), dz.size(-1), matrices<Real>(grad),
-                                 matrices<Real>(saved), matrices<Real>(fresh_output(dz)),
-                                 e.activation_on_simd<Real>(), repeated_rows<Real>(dbias),
-                                 repeated_rows<Real>(dparameter)},
+                                 matrices<Real>(saved), written, e.activation_on_simd<Real>(),
+                                 repeated_rows<Real>(dbias), repeated_rows<Real>(dparameter)},
         torch_threads());
   }
 
   bool on_triton() const {
-    return launch("activation_backward", grad, saved, e.parameter, dz, dbias, dparameter,
-                  e.activation.name, e.constants.vec());
+    return !only_sums() && launch("activation_backward", grad, saved, e.parameter, dz, dbias,
+                                  dparameter, e.activation.name, e.constants.vec());
   }
 
   void on_torch() {
@@ -58,6 +63,13 @@ struct BackwardPass {
     if (dparameter.defined()) at::sum_out(dparameter, *shares, -2);
   }
 };
+
+// Writes the sums down the columns of (M, N) or (G, M, N), in an order that the shape decides.
+inline void sum_rows(const Tensor& matrices, Tensor total) {
+  if (!total.is_cpu()) return void(at::sum_out(total, matrices, -2));
+  run_on_backend(BackwardPass{matrices, matrices, {{}, {}, "identity", {}}, matrices, total},
+                 total);
+}
 
 // Sees tensors of one shape as a pass takes them. `output` is dense, with its axes in any order,
 // and in its memory a run of `inner` elements has one feature. That makes (outer, inner, features),
@@ -94,8 +106,8 @@ class AsMatrices {
   Tensor parts_of(const Tensor& total) const {
     return total.defined() && sizes_.size() == 3 ? total.new_empty({sizes_[0], sizes_[2]}) : total;
   }
-  static void add_up(const Tensor& parts, Tensor total) {
-    if (!parts.is_same(total)) at::sum_out(total, parts, 0);
+  static void add_up(const Tensor& parts, const Tensor& total) {
+    if (!parts.is_same(total)) sum_rows(parts, total);
   }
 
  private:

@@ -6,7 +6,7 @@
 namespace cplx {
 
 // The two inner ops of activate.cpp that pull a gradient back through an activation. Both return
-// (dz, dbias, dparameter), and the last two are empty unless asked for.
+// (dz, dbias, dparameter). The last two are empty unless asked for, and dz where it is grad itself.
 namespace activate {
 
 // For (M, N) or (G, M, N), with sums of (N) or (G, N).
@@ -88,6 +88,15 @@ inline EpilogueGradients through_epilogue(AutogradContext* ctx, const variable_l
   const bool for_parameter = parameter.defined() && ctx->needs_input_grad(operands + has_bias);
   const Tensor grad = dense(grads[0]), grad_z = grads.size() > 1 ? dense(grads[1]) : Tensor();
 
+  const auto fused = [&](const Tensor& grad, const Tensor& saved, bool sums_bias) {
+    const auto call = [&](auto op, auto layout) {
+      return op(grad, saved, if_defined(parameter), e.activation.name, constants, layout, sums_bias,
+                for_parameter);
+    };
+    return features.dim ? call(InnerOp<activate::backward_along>::call, *features.dim)
+                        : call(InnerOp<activate::backward_of_matrices>::call, features.rows_outer);
+  };
+
   EpilogueGradients result{grad};
   if (grad.defined() && e.activation.saves != Saves::kNothing) {
     if (at::GradMode::is_enabled()) {
@@ -100,15 +109,12 @@ inline EpilogueGradients through_epilogue(AutogradContext* ctx, const variable_l
       }
     } else {
       const bool sums_bias = for_bias && !grad_z.defined();
-      const auto fused = [&](auto op, auto layout) {
-        return op(grad, saved, if_defined(parameter), e.activation.name, constants, layout,
-                  sums_bias, for_parameter);
-      };
-      const auto [dz, dbias, dparameter] =
-          features.dim ? fused(InnerOp<activate::backward_along>::call, *features.dim)
-                       : fused(InnerOp<activate::backward_of_matrices>::call, features.rows_outer);
+      const auto [dz, dbias, dparameter] = fused(grad, saved, sums_bias);
       result = {dz, sums_bias ? dbias : Tensor(), for_parameter ? dparameter : Tensor()};
     }
+  } else if (grad.defined() && for_bias && !grad_z.defined() && grad.is_cpu() &&
+             !at::GradMode::is_enabled()) {
+    result.dbias = std::get<1>(fused(grad, grad, true));
   }
   if (grad_z.defined()) result.dz = result.dz.defined() ? result.dz.add(grad_z) : grad_z;
   if (for_bias && result.dz.defined() && !result.dbias.defined()) {

@@ -9,22 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cplx_kernels._runtime.checks import check_tensors
+from cplx_kernels._runtime.layouts import as_complex, as_reals, without_autocast
 from cplx_kernels._runtime.tracing import traced_whole
-
-
-def _as_reals(z: Tensor) -> Tensor:
-    """(..., E) complex as (..., 2E) real."""
-    return torch.view_as_real(z.resolve_conj()).flatten(-2)
-
-
-def _as_complex(reals: Tensor) -> Tensor:
-    pairs = reals.unflatten(-1, (reals.shape[-1] // 2, 2))
-    return torch.view_as_complex(pairs if pairs.stride(-1) == 1 else pairs.contiguous())
-
-
-def _without_autocast(like: Tensor) -> torch.autocast:
-    """Autocast would round the real views to 16 bits, for which there is no complex type."""
-    return torch.autocast("cpu" if like.is_meta else like.device.type, enabled=False)
 
 
 @traced_whole
@@ -62,26 +48,26 @@ def scaled_dot_product_attention(
     if attn_mask is not None and attn_mask.is_complex():
         raise TypeError(f"attn_mask is {attn_mask.dtype}, but must be boolean or real")
     q, k, v = (
-        _as_reals(z.to(torch.promote_types(z.dtype, torch.complex64))) for z in (query, key, value)
+        as_reals(z.to(torch.promote_types(z.dtype, torch.complex64))) for z in (query, key, value)
     )
     scale = max(query.shape[-1], 1) ** -0.5 if scale is None else scale
-    with _without_autocast(q):
+    with without_autocast(q):
         output = F.scaled_dot_product_attention(
             q, k, v, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
         )
-    return _as_complex(output)
+    return as_complex(output)
 
 
 def attend_with_weights(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout_p: float
 ) -> tuple[Tensor, Tensor]:
     """Attention that also returns its weights, which the fused kernel never stores."""
-    with _without_autocast(query):
-        scores = (_as_reals(query) * query.shape[-1] ** -0.5) @ _as_reals(key).mT
+    with without_autocast(query):
+        scores = (as_reals(query) * query.shape[-1] ** -0.5) @ as_reals(key).mT
         if mask is None:
             weights = scores.softmax(-1)
         else:
             blind = mask.isneginf().all(-1, keepdim=True)
             weights = (scores + mask.masked_fill(blind, 0)).softmax(-1).masked_fill(blind, 0)
         weights = F.dropout(weights, dropout_p) if dropout_p else weights
-        return _as_complex(weights @ _as_reals(value)), weights
+        return as_complex(weights @ as_reals(value)), weights

@@ -1,8 +1,4 @@
-"""The ops under torch.func and forward-mode AD, in which C++ autograd functions cannot take part.
-
-Each function here has the arguments of the op of its name. Products and smooth activations run
-on the kernels, and torch's own ops do the rest.
-"""
+"""The products on the kernels, under torch.func and forward-mode AD."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,11 +8,11 @@ from torch import Tensor
 
 from cplx_kernels._ops.activation.transforms import activate
 from cplx_kernels._ops.product import checks
-from cplx_kernels._runtime.transformable import Tensors, Transformable, batch_first
+from cplx_kernels._runtime.transformable import Bilinear, Tensors, batch_first
 
 
 @dataclass
-class _Bilinear(Transformable):
+class _Multiplication(Bilinear):
     precision: str | None
 
     def adjoint(self, operand: Tensor) -> Tensor:
@@ -27,11 +23,8 @@ class _Bilinear(Transformable):
         result = self(self.adjoint(a), grad) if index else self(grad, self.adjoint(b))
         return result if saved[index].is_complex() else result.real
 
-    def push(self, saved: Tensors, tangent: Tensor, index: int) -> Tensor:
-        return self(saved[0], tangent) if index else self(tangent, saved[1])
 
-
-class _Product(_Bilinear):
+class _Product(_Multiplication):
     """a @ b, for operands with the same batch axes."""
 
     def forward(self, *inputs: Tensor) -> Tensor:
@@ -47,7 +40,7 @@ class _Product(_Bilinear):
         return self(a.flatten(-3, -2), inputs[1]).unflatten(-2, a.shape[-3:-1]), a.dim() - 3
 
 
-class _Modewise(_Bilinear):
+class _Modewise(_Multiplication):
     def forward(self, *inputs: Tensor) -> Tensor:
         return torch.ops.cplx_kernels.modewise_linear.default(*inputs, self.precision)
 

@@ -14,7 +14,8 @@ struct ActivationForward {
   EpilogueOf<Real> epilogue;
 };
 
-// dz = the activation's pullback of grad, and its sums over m that bias and parameter need.
+// dz = the activation's pullback of grad, and its sums over m that bias and parameter need. If only
+// the sums are wanted, dz has strides but no data.
 template <typename Real>
 struct ActivationBackward {
   int64_t groups, m, n;

@@ -46,13 +46,13 @@ __attribute__((noinline)) void pull_back_run(const ActivationBackward<Real>& b, 
   values[0] = Complex{};  // GCC cannot tell that the run is never empty
   for (int v = 0; v < count; ++v) {
     prefetch_ahead_of(grad, v * kLanes), prefetch_ahead_of(saved, v * kLanes);
-    prefetch_ahead_of(dz, v * kLanes);
+    if (dz.data) prefetch_ahead_of(dz, v * kLanes);
     grads[v] = read(grad, 0, v * kLanes, left - v * kLanes);
     values[v] = read(saved, 0, v * kLanes, left - v * kLanes);
   }
   pull_back(b.activation.formula, grads, values, count, coefficients, dparameter);
   for (int v = 0; v < count; ++v) {
-    write(dz, 0, v * kLanes, left - v * kLanes, grads[v]);
+    if (dz.data) write(dz, 0, v * kLanes, left - v * kLanes, grads[v]);
     if (dbias) dbias[v] = dbias[v] + grads[v];
   }
 }

@@ -1,0 +1,1 @@
+"""The linear recurrence, and the steps of the gated recurrent layers."""
