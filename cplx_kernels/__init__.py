@@ -11,7 +11,9 @@ from cplx_kernels._adapt.accelerate import accelerate, acceleration_report, rest
 from cplx_kernels._adapt.cast import cast
 from cplx_kernels._adapt.convert.checkpoints import convert_state_dict
 from cplx_kernels._adapt.convert.conversion import conversion_report, convert
+from cplx_kernels._adapt.statistics import update_bn
 from cplx_kernels._adapt.table import register_adapter
+from cplx_kernels._ops import standins  # noqa: F401
 from cplx_kernels._ops.attention.functions import scaled_dot_product_attention
 from cplx_kernels._ops.conv.functions import (
     conv1d,
@@ -35,6 +37,7 @@ from cplx_kernels._ops.pool.functions import (
     max_pool3d,
 )
 from cplx_kernels._ops.product.functions import grouped_linear, linear, matmul, modewise_linear
+from cplx_kernels._ops.recurrence.functions import linear_recurrence
 from cplx_kernels._runtime.backends import backend_for
 from cplx_kernels._runtime.version import VERSION
 
@@ -67,6 +70,7 @@ __all__ = [
     "interpolate",
     "layer_norm",
     "linear",
+    "linear_recurrence",
     "matmul",
     "max_pool1d",
     "max_pool2d",
@@ -79,4 +83,5 @@ __all__ = [
     "restore",
     "rms_norm",
     "scaled_dot_product_attention",
+    "update_bn",
 ]

@@ -17,6 +17,7 @@ from cplx_kernels._ops.conv import functions as convolutions
 from cplx_kernels._ops.norm import functions as norms
 from cplx_kernels._ops.pool import functions as pools
 from cplx_kernels._ops.product import functions as products
+from cplx_kernels._ops.recurrence.functions import linear_recurrence
 from cplx_kernels._runtime import backends
 from cplx_kernels._runtime.checks import ERROR_LIMITS
 from cplx_kernels._runtime.trust import Function, Random, compare
@@ -110,6 +111,7 @@ def _norms(last: bool) -> Iterator[Check]:
     calls: list[tuple[Function, tuple[Any, ...], dict[str, Any]]] = [
         (norms.batch_norm, (image, None, None, real((6, 2, 2)), Random((6,)), True), {}),
         (norms.group_norm, (image, 2, real((6, 2)), Random((6,))), {"whiten": False}),
+        (norms.instance_norm, (image,), {}),
         (norms.layer_norm, (rows, (70,), real((70, 2, 2)), Random((70,))), {}),
         (norms.rms_norm, (rows, (70,), real((70,)), 1e-5), {}),
     ]
@@ -134,6 +136,9 @@ def checks(device: torch.device) -> Iterator[Check]:
     for family, place in itertools.product((_convolutions, _norms, _pools), ("first", "last")):
         for check in family(place == "last"):
             yield check._replace(label=f"{check.label}, channels {place}")
+    for kind, factors in {"constant": (19,), "changing": (2, 40, 19)}.items():
+        operands = Random(factors, scale=0.3), Random((2, 40, 19)), Random((2, 19))
+        yield Check(f"recurrence, {kind} factors", linear_recurrence, operands, limit=_AMPLIFIED)
     heads = (Random((2, 3, 37, 8)),) * 3
     for label, options in {"attention": {}, "causal attention": {"is_causal": True}}.items():
         yield Check(label, scaled_dot_product_attention, heads, options, _AMPLIFIED)

@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cplx_kernels._ops.attention import functions as attention
-from cplx_kernels._ops.product import functions as functional
+from cplx_kernels._ops.attention.functions import attend_with_weights, scaled_dot_product_attention
+from cplx_kernels._ops.product.functions import linear
 from cplx_kernels._runtime.checks import check_precision, layer_dtype
 from cplx_kernels._runtime.tracing import traced_whole
 from cplx_kernels.nn.linear import Linear
@@ -18,6 +18,7 @@ def _additive(name: str, mask: Tensor, shapes: list[tuple[int, ...]], like: Tens
         raise RuntimeError(f"{name} has shape {list(mask.shape)}, but must have shape {allowed}")
     if mask.dtype == torch.bool:
         return torch.where(mask, -torch.inf, like.real.new_zeros(()))
+    mask = mask.real  # Torch's containers turn a boolean mask into one of the input's dtype.
     if not mask.is_floating_point():
         raise TypeError(f"{name} is {mask.dtype}, but must be boolean or floating-point")
     return mask.to(like.real.dtype)
@@ -49,6 +50,8 @@ class MultiheadAttention(torch.nn.Module):
         torch.Size([2, 10, 16])
     """
 
+    #: Keeps torch's transformer layers off their fused path, which is for real tensors.
+    _qkv_same_embed_dim = False
     in_proj_weight: torch.nn.Parameter | None
     in_proj_bias: torch.nn.Parameter | None
     q_proj_weight: torch.nn.Parameter
@@ -112,12 +115,12 @@ class MultiheadAttention(torch.nn.Module):
     def _project(self, query: Tensor, key: Tensor, value: Tensor) -> list[Tensor]:
         packed, bias, precision = self.in_proj_weight, self.in_proj_bias, self.precision
         if packed is not None and query is key and key is value:
-            return list(functional.linear(query, packed, bias, precision=precision).chunk(3, -1))
+            return list(linear(query, packed, bias, precision=precision).chunk(3, -1))
         separate = self.q_proj_weight, self.k_proj_weight, self.v_proj_weight
         weights = separate if packed is None else packed.chunk(3)
         biases = [None] * 3 if bias is None else bias.chunk(3)
         return [
-            functional.linear(x, w, b, precision=precision)
+            linear(x, w, b, precision=precision)
             for x, w, b in zip((query, key, value), weights, biases, strict=True)
         ]
 
@@ -179,10 +182,10 @@ class MultiheadAttention(torch.nn.Module):
         q, k, v = (z.unflatten(-1, (self.num_heads, -1)).transpose(1, 2) for z in (q, k, v))
         dropout, weights = self.dropout if self.training else 0.0, None
         if need_weights:
-            heads, weights = attention.attend_with_weights(q, k, v, mask, dropout)
+            heads, weights = attend_with_weights(q, k, v, mask, dropout)
             weights = weights.mean(1) if average_attn_weights else weights
         else:
-            heads = attention.scaled_dot_product_attention(q, k, v, mask, dropout, fused_causal)
+            heads = scaled_dot_product_attention(q, k, v, mask, dropout, fused_causal)
         joined = heads.transpose(1, 2).flatten(2)
         if not batched:
             return self.out_proj(joined[0]), None if weights is None else weights[0]

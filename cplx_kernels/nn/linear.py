@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from cplx_kernels._ops.activation.fusion import ActivationLike
-from cplx_kernels._ops.product import functions as functional
+from cplx_kernels._ops.product.functions import grouped_linear, linear
 from cplx_kernels._runtime.checks import check_precision, layer_dtype
 from cplx_kernels.nn._base import HoldsActivation
 from cplx_kernels.nn.activations import as_module
@@ -90,9 +90,7 @@ class Linear(_FusedLayer):
         super().__init__((out_features, in_features), bias, device, dtype, activation, precision)
 
     def forward(self, input: Tensor) -> Tensor:
-        return functional.linear(
-            input, self.weight, self.bias, self.activation, precision=self.precision
-        )
+        return linear(input, self.weight, self.bias, self.activation, precision=self.precision)
 
 
 class GroupedLinear(_FusedLayer):
@@ -133,7 +131,7 @@ class GroupedLinear(_FusedLayer):
         self.groups = groups
 
     def forward(self, input: Tensor) -> Tensor:
-        return functional.grouped_linear(
+        return grouped_linear(
             input, self.weight, self.bias, self.activation, precision=self.precision
         )
 

@@ -1,8 +1,9 @@
 """Group, layer and RMS normalisation, with the activation fused in."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Integral
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -53,6 +54,14 @@ class AffineNorm(HoldsActivation):
     ) -> Tensor:
         shape = (*features, 2, 2) if self.whiten else (*features, 2)
         return torch.empty(shape, device=device, dtype=dtype.to_real())
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """`to(memory_format=...)` takes any tensor of four or five axes for a convolution's."""
+
+        def keeping_the_layout(t: Tensor) -> Tensor:
+            return fn(t.flatten()).view(t.shape).detach() if t.dim() in (4, 5) else fn(t)
+
+        return super()._apply(keeping_the_layout, recurse)
 
     def _set_diagonal(self, matrices: Tensor, value: float) -> None:
         matrices = matrices.detach().zero_()

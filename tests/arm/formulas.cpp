@@ -12,6 +12,7 @@ Part leaky_relu(Part x, Part slope) { return x > 0 ? x : slope * x; }
 Part gelu(Part x, Part) { return x * std::erfc(-x / std::sqrt(2.0L)) / 2; }
 Part real_tanh(Part x, Part) { return std::tanh(x); }
 Part sigmoid(Part x, Part) { return 1 / (1 + std::exp(-x)); }
+Part silu(Part x, Part) { return x * sigmoid(x, 0); }
 Part softshrink(Part x, Part lambda) { return std::copysign(relu(std::abs(x) - lambda, 0), x); }
 
 template <Part (*f)(Part, Part)>
@@ -38,6 +39,7 @@ const std::vector<Formula> kFormulas = {
     {"prelu", prelu, Formula::kTwoLearnt},
     {"gelu", split<gelu>},
     {"split_tanh", split<real_tanh>, Formula::kSavesOutput},
+    {"silu", split<silu>},
     {"split_sigmoid", split<sigmoid>, Formula::kSavesOutput},
     {"softshrink", split<softshrink>, Formula::kSavesOutput, 0.5},
     {"modrelu", modrelu, Formula::kOneLearnt},

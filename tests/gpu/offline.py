@@ -12,10 +12,12 @@ import cplx_kernels as ck
 from bench import gpu_host
 from cplx_kernels._runtime import trust
 from cplx_kernels.gpu import devices, replay
-from cplx_kernels.gpu.views import Blocks, View
+from cplx_kernels.gpu.plan import make_plan
+from cplx_kernels.gpu.scan import plan_recurrence
+from cplx_kernels.gpu.views import Blocks, View, describe
 from scripts.gpu import norms
 from scripts.gpu import report as inspection
-from scripts.gpu.plans import layer, per_mode
+from scripts.gpu.plans import chip_of, layer, per_mode
 
 OBSERVER = ctypes.CFUNCTYPE(
     ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.POINTER(ctypes.c_void_p)
@@ -42,6 +44,15 @@ def report(capability):
 def norm_report(capability):
     inputs = ((64, 16, 32, 32), False, 0), ((4096, 768), False, 1)
     work = [norms.norm(capability, *each, "relu") for each in inputs]
+    return [(row.kernel, row.faults) for row in inspection.rows(capability, work)]
+
+
+def recurrence_report(capability):
+    work = []
+    for channels in 1, 256:
+        x = torch.empty(8, 1024, channels, dtype=torch.complex64, device="meta")
+        views = describe((x, x, x[:, :1], x))
+        work.append({"h": make_plan(plan_recurrence, chip_of(capability), *views, False)})
     return [(row.kernel, row.faults) for row in inspection.rows(capability, work)]
 
 

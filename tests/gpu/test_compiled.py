@@ -43,6 +43,10 @@ def test_the_norms_compile_without_faults(run):
     assert [row for row in rows if row[1]] == []
 
 
+def test_the_recurrence_compiles_without_faults(run):
+    assert run(offline.recurrence_report, 90) == [("recurrence_scan", [])] * 2
+
+
 @stand_in
 @pytest.mark.parametrize(("shape", "launches"), [((128, 207, 207), 1), ((1024, 1024, 1024), 3)])
 def test_a_replay_sends_what_tritons_launcher_sends(run, shape, launches):

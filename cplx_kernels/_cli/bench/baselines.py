@@ -23,6 +23,7 @@ _SPLIT: dict[str, Callable[..., Tensor]] = {
     "relu": torch.relu,
     "leaky_relu": F.leaky_relu,
     "gelu": F.gelu,
+    "silu": F.silu,
     "split_tanh": torch.tanh,
     "split_sigmoid": torch.sigmoid,
     "softshrink": F.softshrink,

@@ -56,6 +56,15 @@ leaky_relu = split(F.leaky_relu)
 leaky_relu_pullback = split(lambda g, z, slope: aten.leaky_relu_backward(g, z, slope, False))
 gelu = split(F.gelu)
 gelu_pullback = split(aten.gelu_backward)
+silu = split(F.silu)
+
+
+@split
+def silu_pullback(g: Tensor, z: Tensor) -> Tensor:
+    share = z.sigmoid()  # Torch's own pullback has no derivative.
+    return g * share * (1 + z * (-z).sigmoid())
+
+
 split_tanh = split(torch.tanh)
 split_tanh_pullback = split(aten.tanh_backward)
 split_sigmoid = split(torch.sigmoid)

@@ -1,7 +1,7 @@
 """An activation on its own."""
 
-import torch
 from torch import Tensor
+from torch.fx import Proxy
 
 from cplx_kernels._ops.activation import definition, transforms
 from cplx_kernels._ops.activation.table import ACTIVATIONS
@@ -9,7 +9,6 @@ from cplx_kernels._runtime import backends
 from cplx_kernels._runtime.routing import register, run
 
 
-@torch.fx.wrap
 def run_alone(
     z: Tensor,
     name: str,
@@ -18,6 +17,9 @@ def run_alone(
     dim: int,
     inplace: bool,
 ) -> Tensor:
+    if isinstance(z, Proxy):  # As `traced_whole` does, at less cost to a small call.
+        given = z, name, constants, parameter, dim, inplace
+        return z.tracer.create_proxy("call_function", run_alone, given, {})  # type: ignore[return-value]
     if inplace and z.is_complex():
         kept = z if ACTIVATIONS[name].saves_output else z.clone()
         return z.copy_(run_alone(kept, name, constants, parameter, dim, False))

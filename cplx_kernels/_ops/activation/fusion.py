@@ -39,6 +39,7 @@ _REAL_ONLY: dict[type, str] = {
     torch.nn.ReLU: "CReLU",
     torch.nn.LeakyReLU: "LeakyReLU",
     torch.nn.GELU: "GELU",
+    torch.nn.SiLU: "SiLU",
     torch.nn.Softshrink: "Softshrink",
 }
 
@@ -77,7 +78,7 @@ class Activation(Module):
         return run_alone(z, *self._unpack(), -1 if self.dim is None else self.dim, self.inplace)
 
 
-def _to_fuse(activation: ActivationLike, even_if_wrapped: bool = False) -> Unpacked | None:
+def to_fuse(activation: ActivationLike, even_if_wrapped: bool = False) -> Unpacked | None:
     """What the ops take for an `activation` argument, or None if it must run after them."""
     if activation is None:
         return _IDENTITY
@@ -116,7 +117,7 @@ def _to_fuse(activation: ActivationLike, even_if_wrapped: bool = False) -> Unpac
 
 def fusable(activation: ActivationLike) -> Unpacked | None:
     """The formula of an `activation` argument, or None if it is not one of ours."""
-    return _to_fuse(activation, even_if_wrapped=True)
+    return to_fuse(activation, even_if_wrapped=True)
 
 
 def unpack(activation: ActivationLike) -> Unpacked:
@@ -130,12 +131,12 @@ def unpack(activation: ActivationLike) -> Unpacked:
     return unpacked
 
 
-def _call(activation: Any, z: Tensor, dim: int) -> Tensor:
+def call_after(activation: Any, z: Tensor, dim: int) -> Tensor:
     """Call a module on a layer's result, whose features are along `dim`."""
     if not isinstance(activation, Activation) or type(activation).dim is None:
         return activation(z)
     if isinstance(z, Tensor) and z.dim() == 1:  # A single sample has no axis 1.
-        return _call(activation, z[None], -1)[0]
+        return call_after(activation, z[None], -1)[0]
     own = cast(int, activation.dim)
     return activation(z.movedim(dim, own)).movedim(own, dim)
 
@@ -144,18 +145,18 @@ def run_fused(
     op: str, operands: tuple[Any, ...], activation: ActivationLike, *options: Any, dim: int = -1
 ) -> Tensor:
     """Run op(*operands, name, constants, parameter, *options), whose features are along `dim`."""
-    unpacked = _to_fuse(activation)
+    unpacked = to_fuse(activation)
     if unpacked is None:
-        return _call(activation, run(op, *operands, *_IDENTITY, *options), dim)
+        return call_after(activation, run(op, *operands, *_IDENTITY, *options), dim)
     return route(op, operands + unpacked + options)
 
 
 def apply_plainly(z: Tensor, activation: ActivationLike | Unpacked, dim: int = -1) -> Tensor:
     """The activation of a layer's result in plain torch, for the reference path."""
     if not isinstance(activation, tuple):
-        unpacked = _to_fuse(activation)
+        unpacked = to_fuse(activation)
         if unpacked is None:
-            return _call(activation, z, dim)
+            return call_after(activation, z, dim)
         activation = unpacked
     return activate_along(z, None, *activation, dim)
 

@@ -129,6 +129,7 @@ ACTIVATIONS: dict[str, Row] = {
         f.leaky_relu, f.leaky_relu_pullback, defaults=(0.01,), on_real_axis=F.leaky_relu
     ),
     "gelu": _rectifier(f.gelu, f.gelu_pullback, on_real_axis=F.gelu, symmetry=Symmetry()),
+    "silu": _rectifier(f.silu, f.silu_pullback, on_real_axis=F.silu, symmetry=Symmetry()),
     "split_tanh": Row(
         f.split_tanh,
         f.split_tanh_pullback,

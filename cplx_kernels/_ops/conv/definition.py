@@ -1,6 +1,7 @@
 """The op `convolution` in plain torch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,6 +16,11 @@ from cplx_kernels._runtime.layouts import dense
 _LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
+def sums_in_torch(*arguments: Any, channels_last: bool) -> Tensor:
+    z = contract(*arguments)
+    return z.movedim(1, -1).contiguous().movedim(-1, 1) if channels_last else z.contiguous()
+
+
 def convolution(
     x: Tensor,
     weight: Tensor,
@@ -27,6 +33,9 @@ def convolution(
     groups: int,
     transposed: bool,
     precision: str | None,
+    *,
+    sums: Callable[..., Tensor] = sums_in_torch,
+    activate: Callable[..., Tensor] = activate_along,
 ) -> Tensor:
     """`window` has the strides, the paddings and the dilations. `extra` is what each axis gains at
     its end: more padding, or if transposed more output."""
@@ -36,9 +45,9 @@ def convolution(
     size = output_size(x, weight, window, extra, transposed)
     x, weight = dense(x), dense(weight)
     batch = x if x.dim() == weight.dim() else x.unsqueeze(0)
-    last = _LAST.get(weight.dim())
-    channels_last = last in (suggest_memory_format(batch), suggest_memory_format(weight))
-    z = contract("wide" if transposed else "narrow", batch, weight, size, window, groups, precision)
-    z = z.movedim(1, -1).contiguous().movedim(-1, 1) if channels_last else z.contiguous()
-    y = activate_along(z, None if bias is None else bias.to(dtype), name, constants, parameter, 1)
+    formats = suggest_memory_format(batch), suggest_memory_format(weight)
+    operands = "wide" if transposed else "narrow", batch, weight
+    last = _LAST.get(weight.dim()) in formats
+    z = sums(*operands, size, window, groups, precision, channels_last=last)
+    y = activate(z, None if bias is None else bias.to(dtype), name, constants, parameter, 1)
     return y if x.dim() == weight.dim() else y.squeeze(0)

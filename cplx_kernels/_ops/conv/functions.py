@@ -6,7 +6,7 @@ from typing import Any
 from torch import Size, Tensor
 
 from cplx_kernels._ops.activation.fusion import ActivationLike, run_fused
-from cplx_kernels._ops.conv import augmented, definition
+from cplx_kernels._ops.conv import augmented, definition, transforms
 from cplx_kernels._ops.conv.checks import PerAxis, per_axis
 from cplx_kernels._runtime import backends
 from cplx_kernels._runtime.checks import check_tensors
@@ -290,6 +290,6 @@ def _flops(a: Size, b: Size, *rest: Any, out_shape: Any, **_: Any) -> int:
     return 6 * narrow[0] * math.prod(narrow[2:]) * math.prod(weight)
 
 
-register("convolution", definition.convolution)
+register("convolution", definition.convolution, transforms.convolution)
 register_flops("_convolution", _flops)
 backends.CALLBACKS["contract"] = augmented.contract

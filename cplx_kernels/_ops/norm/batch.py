@@ -54,10 +54,10 @@ def normalize_batch(
 
 
 def update_running(
-    mean: Tensor, var: Tensor, moments: Tensor, count: int, momentum: float | Tensor
+    mean: Tensor, var: Tensor, moments: Tensor, count: int | Tensor, momentum: float | Tensor
 ) -> None:
     """Move the running statistics toward those of a batch with `count` values in each channel."""
-    if count == 0:
+    if not isinstance(count, Tensor) and count == 0:
         return
     batch_mean, covariance = moments.to(var.dtype).split_with_sizes((1, 2), 1)
     covariance = covariance if var.dim() == 3 else covariance.diagonal(0, 1, 2)

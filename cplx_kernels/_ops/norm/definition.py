@@ -20,13 +20,15 @@ from torch._prims_common import suggest_memory_format
 from cplx_kernels._ops.activation import definition as pointwise
 from cplx_kernels._ops.activation.table import ACTIVATIONS
 
-#: A determinant below this share of the diagonal's product is rounding noise.
-DETERMINANT_FLOOR = 2.0**-50
-
 
 def wide_dtype(device: torch.device) -> torch.dtype:
     """Moments are kept in double precision: float32 loses a thin direction of the covariance."""
     return torch.float32 if device.type == "mps" else torch.float64
+
+
+def working_dtype(x: Tensor) -> torch.dtype:
+    """The precision of the steps on elements. Only a CPU is sure to be fast in double."""
+    return torch.float64 if x.is_cpu else x.real.dtype
 
 
 def _by_set(x: Tensor, groups: int) -> tuple[Tensor, Tensor]:
@@ -34,42 +36,13 @@ def _by_set(x: Tensor, groups: int) -> tuple[Tensor, Tensor]:
     n, channels = x.shape[:2]
     across = groups or channels
     x = x.reshape(n, across, channels // max(across, 1), math.prod(x.shape[2:]))
-    return x.real.to(wide_dtype(x.device)), x.imag.to(wide_dtype(x.device))
+    return x.real.to(working_dtype(x)), x.imag.to(working_dtype(x))
 
 
 def _mean(values: Tensor, groups: int) -> Tensor:
     axes = (2, 3) if groups else (0, 2, 3)
-    return values.sum(axes, keepdim=True) / max(math.prod([values.shape[a] for a in axes]), 1)
-
-
-def _moments(re: Tensor, im: Tensor, groups: int, kind: str) -> Tensor:
-    def mean(values: Tensor) -> Tensor:
-        return _mean(values, groups)
-
-    if kind == "rms":
-        power = mean(re * re + im * im)
-        zero = torch.zeros_like(power)
-        entries = [zero, zero, power, zero, zero, power]
-    else:
-        centre = mean(re), mean(im)
-        re, im = re - centre[0], im - centre[1]
-        cross = mean(re * im) if kind == "whiten" else torch.zeros_like(centre[0])
-        entries = [*centre, mean(re * re), cross, cross, mean(im * im)]
-    return torch.stack(entries, -1).flatten(0, 3).unflatten(1, (3, 2))
-
-
-def moments_of(x: Tensor, groups: int, kind: str) -> Tensor:
-    """The (sets, 3, 2) moments of x, with divisor n."""
-    return _moments(*_by_set(x, groups), groups, kind)
-
-
-def inverse_root(rr: Tensor, ri: Tensor, ii: Tensor, eps: float) -> tuple[Tensor, Tensor, Tensor]:
-    """The symmetric (V + eps I)^(-1/2) of a covariance V, as its three distinct entries."""
-    # eps joins the determinant after the subtraction, which would otherwise swallow it.
-    singular = torch.maximum(rr * ii - ri * ri, DETERMINANT_FLOOR * rr * ii)
-    root = (singular + eps * (rr + ii + eps)).sqrt()
-    scale = (root * (rr + ii + 2 * (eps + root)).sqrt()).reciprocal()
-    return (ii + eps + root) * scale, -ri * scale, (rr + eps + root) * scale
+    total = values.sum(axes, keepdim=True, dtype=wide_dtype(values.device))
+    return total / max(math.prod([values.shape[a] for a in axes]), 1)
 
 
 def _entries(of_sets: Tensor, like: Tensor, groups: int) -> tuple[Tensor, ...]:
@@ -77,16 +50,66 @@ def _entries(of_sets: Tensor, like: Tensor, groups: int) -> tuple[Tensor, ...]:
     return of_sets.reshape(like.shape[0] if groups else 1, like.shape[1], 1, 1, 6).unbind(-1)
 
 
+def _minus(values: Tensor, mean: Tensor) -> Tensor:
+    """A mean that is rounded first would lose the spread of values that lie far from 0."""
+    rounded = mean.to(values.dtype)
+    values = values - rounded
+    return values if mean.dtype == values.dtype else values - (mean - rounded).to(values.dtype)
+
+
+def _mix(a: Tensor, first: Tensor, b: Tensor, second: Tensor) -> Tensor:
+    return a.to(first.dtype) * first + b.to(first.dtype) * second
+
+
 def _standardize(
     x: Tensor, moments: Tensor | None, groups: int, kind: str, eps: float
 ) -> tuple[Tensor, Tensor, Tensor, tuple[Tensor, Tensor, Tensor]]:
-    """The two parts of W (x - mean) by set, the moments, and W = (V + eps I)^(-1/2)."""
+    """The two parts of W (x - mean) by set, the moments, and W = (V + eps I)^(-1/2).
+
+    Nearly collinear parts have a determinant that is the small difference of two large products.
+    So the work is done on re and t = im - slope re, which is the thin direction itself.
+    """
     re, im = _by_set(x, groups)
-    moments = _moments(re, im, groups, kind) if moments is None else moments
-    mean_re, mean_im, rr, ri, _, ii = _entries(moments, re, groups)
-    p, q, r = inverse_root(rr, ri, ii, eps)
-    re, im = re - mean_re, im - mean_im
-    return p * re + q * im, q * re + r * im, moments, (p, q, r)
+    if moments is not None:
+        mean_re, mean_im, rr, ri, _, ii = _entries(moments, re, groups)
+        re, im = _minus(re, mean_re), _minus(im, mean_im)
+    elif kind == "rms":
+        rr = ii = _mean(re * re + im * im, groups)
+        mean_re = mean_im = ri = torch.zeros_like(rr)
+    else:
+        mean_re, mean_im = _mean(re, groups), _mean(im, groups)
+        re, im = _minus(re, mean_re), _minus(im, mean_im)
+        rr, ii = _mean(re * re, groups), _mean(im * im, groups)
+        ri = _mean(re * im, groups) if kind == "whiten" else torch.zeros_like(rr)
+    slope = (ri / rr).detach().to(re.dtype).nan_to_num(0, 0, 0)
+    t = im - slope * re if kind == "whiten" else im
+    # A determinant below the floor, as a share of rr ii, is rounding noise.
+    if moments is None and kind == "whiten":
+        rt, tt, floor = _mean(re * t, groups), _mean(t * t, groups), 2.0**-64
+        ri = slope * rr + rt
+        ii = slope * (ri + rt) + tt
+    else:
+        rt, floor = ri - slope * rr, 2.0**-50
+        tt = ii - slope * (ri + rt)
+    if moments is None:
+        moments = torch.stack([mean_re, mean_im, rr, ri, ri, ii], -1).reshape(-1, 3, 2)
+    determinant = rr * tt - rt * rt
+    singular = torch.maximum(determinant, floor * rr * ii)
+    # eps joins the determinant after the subtraction, which would otherwise swallow it.
+    root = (singular + eps * (rr + ii + eps)).sqrt()
+    scale = (root * (rr + ii + 2 * (eps + root)).sqrt()).reciprocal()
+    # Rounded statistics can have a negative determinant. V's diagonal is raised along with it, or
+    # else the wide direction would get the wrong gain.
+    e = eps + root + ((singular - determinant) / (rr + ii)).detach().nan_to_num(0)
+    p, q, r = (ii + e) * scale, -ri * scale, (rr + e) * scale
+    # W (1, slope), with the terms that cancel taken out.
+    along = (slope * rt + tt + e) * scale, (slope * e - rt) * scale
+    return _mix(along[0], re, q, t), _mix(along[1], re, r, t), moments, (p, q, r)
+
+
+def moments_of(x: Tensor, groups: int, kind: str) -> Tensor:
+    """The (sets, 3, 2) moments of x, with divisor n."""
+    return _standardize(x, None, groups, kind, 1.0)[2]
 
 
 def _channels_last(re: Tensor, im: Tensor, x: Tensor) -> Tensor:
@@ -152,8 +175,9 @@ def pull_back(
 
     where J = (0, 1; -1, 0) and a J is the antisymmetric part of M. `averages`, (sets, 3, 2), stand
     in for mean g and M if they are given. They are zero for moments that do not depend on x.
+    Without them the moments are x's own, and are found again.
     """
-    re, im, _, (p, q, r) = _standardize(x, moments, groups, kind, eps)
+    re, im, _, (p, q, r) = _standardize(x, None if averages is None else moments, groups, kind, eps)
     standard, dz, shares = _channels_last(re, im, x), grad.movedim(1, -1), None
     row = ACTIVATIONS[activation]
     if row.pullback is not None:
@@ -172,13 +196,13 @@ def pull_back(
     else:
         drift_re, drift_im, m_rr, m_ri, m_ir, m_ii = _entries(averages, re, groups)
     if kind == "rms":
-        g_re, g_im = g_re - (m_rr + m_ii) * re, g_im - (m_rr + m_ii) * im
-    elif kind == "split":
-        g_re, g_im = g_re - drift_re - m_rr * re, g_im - drift_im - m_ii * im
+        m_rr = m_ii = m_rr + m_ii
     else:
+        g_re, g_im = g_re - drift_re.to(re.dtype), g_im - drift_im.to(re.dtype)
+    cross = torch.zeros_like(m_rr)
+    if kind == "whiten":
         a = (m_ri - m_ir) / (2 * (p + r))
-        cross = (m_ri + m_ir) / 2 + (p - r) * a
-        g_re = g_re - drift_re - (m_rr - 2 * q * a) * re - cross * im
-        g_im = g_im - drift_im - cross * re - (m_ii + 2 * q * a) * im
-    dx = _laid_out(_channels_last(p * g_re + q * g_im, q * g_re + r * g_im, x), x)
+        m_rr, cross, m_ii = m_rr - 2 * q * a, (m_ri + m_ir) / 2 + (p - r) * a, m_ii + 2 * q * a
+    g_re, g_im = g_re - _mix(m_rr, re, cross, im), g_im - _mix(cross, re, m_ii, im)
+    dx = _laid_out(_channels_last(_mix(p, g_re, q, g_im), _mix(q, g_re, r, g_im), x), x)
     return dx, dweight, dz.sum(others), None if shares is None else shares.sum(others)

@@ -7,11 +7,11 @@ from torch import Tensor
 
 from cplx_kernels._ops.activation import fusion
 from cplx_kernels._ops.activation.fusion import ActivationLike, Unpacked
-from cplx_kernels._ops.norm import definition
+from cplx_kernels._ops.norm import definition, transforms
 from cplx_kernels._runtime import backends
 from cplx_kernels._runtime.routing import register, run
 
-register("normalize", definition.normalize)
+register("normalize", definition.normalize, transforms.normalize)
 backends.CALLBACKS.update(normalize=definition.normalize, norm_pull_back=definition.pull_back)
 
 
@@ -19,9 +19,9 @@ def with_activation(
     activation: ActivationLike, dim: int, norm: Callable[[Unpacked], tuple[Tensor, Any]]
 ) -> tuple[Tensor, Any]:
     """Give `norm` the activation to fuse, or else apply it to the first of the norm's results."""
-    unpacked = fusion._to_fuse(activation)
+    unpacked = fusion.to_fuse(activation)
     y, more = norm(unpacked or fusion.unpack(None))
-    return (y if unpacked else fusion._call(activation, y, dim)), more
+    return (y if unpacked else fusion.call_after(activation, y, dim)), more
 
 
 def normalize(

@@ -71,6 +71,63 @@ def batch_norm(
 
 
 @traced_whole
+def instance_norm(
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+    *,
+    whiten: bool = True,
+    activation: ActivationLike = None,
+) -> Tensor:
+    """Normalise each channel of each sample by `batch_norm`'s formula, and apply the activation.
+
+    Args:
+        input: (N, C, ...), complex or real.
+        running_mean, running_var, weight, bias, eps, whiten, activation: as for `batch_norm`.
+        use_input_stats: False normalises with the running statistics instead.
+        momentum: the share that the samples' mean statistics get in the running ones.
+
+    Returns:
+        A tensor of the input's shape: complex, or real where the activation is real-valued.
+
+    Examples:
+        >>> y = ck.nn.functional.instance_norm(torch.randn(2, 3, 50, dtype=torch.complex64))
+        >>> bool(y.mean(-1).abs().max() < 1e-6)
+        True
+    """
+    x = checks.complex_input(input, 3)
+    checks.check_running(x, running_mean, running_var, whiten)
+    if not use_input_stats:
+        if running_mean is None:
+            raise ValueError(
+                "running_mean and running_var are needed when use_input_stats is False"
+            )
+        statistics = running_mean, running_var
+        return batch_norm(
+            x, *statistics, weight, bias, eps=eps, whiten=whiten, activation=activation
+        )
+    pixels = math.prod(x.shape[2:])
+    if pixels == 1:
+        raise ValueError(
+            f"input has shape {list(x.shape)}, but needs more than one value in a channel"
+        )
+    weight = checks.checked_affine(x, weight, bias, eps, whiten)
+    y, moments = normalize(
+        x, None, weight, bias, x.shape[1], checks.kind_of(whiten), eps, activation
+    )
+    if running_mean is not None and running_var is not None and x.numel():
+        update_running(
+            running_mean, running_var, moments.unflatten(0, x.shape[:2]).mean(0), pixels, momentum
+        )
+    return y
+
+
+@traced_whole
 def group_norm(
     input: Tensor,
     num_groups: int,

@@ -9,41 +9,45 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cplx_kernels._ops.pool.maximum import is_channels_last, pool_by_modulus
+from cplx_kernels._ops.pool.checks import check_rank, kernel_arguments
+from cplx_kernels._ops.pool.definition import (
+    gathered,
+    is_channels_last,
+    largest_moduli,
+    on_parts,
+    on_planes,
+)
 from cplx_kernels._runtime.checks import check_tensors
+from cplx_kernels._runtime.routing import suits_kernels, wants_plain_torch
 from cplx_kernels._runtime.tracing import traced_whole
+from cplx_kernels._runtime.transformable import is_transformed
 
 Sizes = int | Sequence[int]
+#: In pixels of a channel.
+_MOST_REORDERED = 1 << 15
 
 
-def _check_rank(input: Tensor, axes: int) -> None:
-    check_tensors(input=input)
-    if input.dim() not in (axes + 1, axes + 2):
-        raise RuntimeError(
-            f"input has shape {list(input.shape)}, but must have {axes + 2} dimensions, or "
-            f"{axes + 1} without a batch"
-        )
+def _pool_by_modulus(x: Tensor, axes: int, window: tuple[Any, ...]) -> tuple[Tensor, Tensor]:
+    """The result and its indices. `window` is torch's arguments from kernel_size to ceil_mode."""
+    if x.dim() == axes + 1:
+        y, pixels = _pool_by_modulus(x[None], axes, window)
+        return y[0], pixels[0]
+    last = is_channels_last(x)
 
+    def stacked(tensor: Tensor) -> Tensor:
+        """(N, planes, axes..., inner), in the order of memory. Channels are planes, or inner."""
+        return tensor.movedim(1, -1).unsqueeze(1) if last else tensor.unsqueeze(-1)
 
-def _as_complex(pairs: Tensor) -> Tensor:
-    # An empty tensor counts as contiguous whatever its strides are.
-    return torch.view_as_complex(
-        pairs.contiguous() if pairs.numel() else pairs.flatten().view(pairs.shape)
-    )
+    def unstacked(stack: Tensor) -> Tensor:
+        return stack.squeeze(1).movedim(-1, 1) if last else stack.squeeze(-1)
 
-
-def _on_parts(function: Callable[..., Tensor], axes: int, input: Tensor, *rest: Any) -> Tensor:
-    """Apply a real, linear function of each channel to both parts."""
-    _check_rank(input, axes)
-    if not input.is_complex():
-        return function(input, *rest)
-    if input.dim() == axes + 1:
-        return _on_parts(function, axes, input[None], *rest)[0]
-    # With channels last the parts lie as twice the channels, and torch's kernels are fastest.
-    reals = torch.view_as_real(input.resolve_conj().movedim(1, -1).contiguous()).flatten(-2)
-    result = function(reals.movedim(-1, 1), *rest).movedim(1, -1)
-    output = _as_complex(result.unflatten(-1, (input.shape[1], 2))).movedim(-1, 1)
-    return output if is_channels_last(input) else output.contiguous()
+    on_kernel = x.is_cpu and x.dtype == torch.complex64 and suits_kernels(x)
+    described = kernel_arguments(x.shape[2:], window) if on_kernel else None
+    if described is None or is_transformed() or wants_plain_torch():
+        pixels = stacked(largest_moduli(x, window))
+        return unstacked(gathered(stacked(x), pixels)), unstacked(pixels)
+    y, pixels = torch.ops.cplx_kernels._max_pool(stacked(x), *described)
+    return unstacked(y), unstacked(pixels)
 
 
 def _named(name: str, axes: int, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -91,8 +95,9 @@ def _max_pool_of(axes: int) -> Callable[..., Any]:
             torch.Size([1, 3, {halved}])
         """
         window = kernel_size, stride, padding, dilation, ceil_mode
-        _check_rank(input, axes)
-        return pool_by_modulus(input, axes, window, return_indices)
+        check_rank(input, axes)
+        y, indices = _pool_by_modulus(input, axes, window)
+        return (y, indices) if return_indices else y
 
     return _named("max_pool", axes, max_pool)
 
@@ -118,10 +123,10 @@ def _mean_pool_of(name: str, axes: int) -> Callable[..., Tensor]:
             torch.Size([1, 3, {halved}])
         """
         if name == "adaptive_avg_pool" and [*arguments, *options.values()] in whole:
-            _check_rank(input, axes)
+            check_rank(input, axes)
             total = input.sum(tuple(range(-axes, 0)), keepdim=True)
             return total / math.prod(input.shape[-axes:])
-        return _on_parts(lambda parts: real_pool(parts, *arguments, **options), axes, input)
+        return on_parts(lambda parts: real_pool(parts, *arguments, **options), axes, input)
 
     return _named(name, axes, pool)
 
@@ -163,4 +168,12 @@ def interpolate(
     if input.dim() < 3:
         raise RuntimeError(f"input has shape {list(input.shape)}, but must be (N, C, ...)")
     rest = size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
-    return _on_parts(F.interpolate, input.dim() - 2, input, *rest)
+
+    def resample(part: Tensor) -> Tensor:
+        return F.interpolate(part, *rest)
+
+    # Reordering a large image outgrows the cache, and then costs more than channels last saves.
+    large = not torch.compiler.is_compiling() and math.prod(input.shape[2:]) > _MOST_REORDERED
+    if large and not is_channels_last(input):
+        return on_planes(resample, input)
+    return on_parts(resample, input.dim() - 2, input)

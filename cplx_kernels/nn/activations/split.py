@@ -6,7 +6,17 @@ from torch import Tensor
 from cplx_kernels._ops.activation.fusion import Activation, Unpacked
 from cplx_kernels._runtime.checks import finite
 
-__all__ = ["GELU", "CReLU", "LeakyReLU", "PReLU", "Real", "Softshrink", "SplitSigmoid", "SplitTanh"]
+__all__ = [
+    "GELU",
+    "CReLU",
+    "LeakyReLU",
+    "PReLU",
+    "Real",
+    "SiLU",
+    "Softshrink",
+    "SplitSigmoid",
+    "SplitTanh",
+]
 
 
 class CReLU(Activation):
@@ -138,6 +148,29 @@ class GELU(Activation):
         super().__init__()
         if approximate != "none":
             raise ValueError(f"approximate must be 'none', the exact form, but got {approximate!r}")
+
+
+class SiLU(Activation):
+    """Split SiLU: each part x becomes x / (1 + exp(-x)).
+
+    The input has any shape, and the output has the same. Its name as an `activation` is "silu".
+
+    Args:
+        inplace: write the result into the input.
+
+    Examples:
+        >>> ck.nn.SiLU()(torch.tensor([1 - 1j]))
+        tensor([0.7311-0.2689j])
+    """
+
+    name = "silu"
+
+    def __init__(self, inplace: bool = False) -> None:
+        super().__init__()
+        self.inplace = inplace
+
+    def extra_repr(self) -> str:
+        return "inplace=True" * self.inplace
 
 
 class SplitTanh(Activation):

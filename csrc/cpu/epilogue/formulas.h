@@ -83,6 +83,16 @@ struct Sigmoid {
   }
 };
 
+struct Silu {
+  static CPLX_INLINE Vec forward(Vec z, Vec c) { return z * Sigmoid::forward(z, c); }
+  template <typename V>
+  static CPLX_INLINE V backward(V g, V z, V) {
+    const Ints negative = with_sign_of(splat(1), value_of(z)) < 0;
+    const V e = exp(-abs(z)).value, above = 1 / (e + 1), below = e * above;
+    return g * fma(z, above * below, zero_where(negative, above) + zero_where(~negative, below));
+  }
+};
+
 struct Softshrink {
   static CPLX_INLINE Vec forward(Vec z, Vec lambda) {
     return abs(z) <= lambda ? Vec{} : z - with_sign_of(lambda, z);
@@ -282,8 +292,8 @@ struct OddRational {
   }
 };
 
-// Under the names of cplx_kernels/_table.py, which has their traits. The identity comes first,
-// and "real" is the identity written to a real output.
+// Under the names of cplx_kernels/_ops/activation/table.py, which has their traits. The identity
+// comes first, and "real" is the identity written to a real output.
 constexpr Formula kFormulas[] = {
     formula<Split<Identity>>("identity"),
     formula<Split<Identity>>("real"),
@@ -294,6 +304,7 @@ constexpr Formula kFormulas[] = {
     formula<Split<LeakyRelu>>("leaky_relu"),
     formula<PRelu>("prelu"),
     smooth_formula<Split<Gelu>>("gelu"),
+    smooth_formula<Split<Silu>>("silu"),
     smooth_formula<Split<RealTanh>>("split_tanh"),
     smooth_formula<Split<Sigmoid>>("split_sigmoid"),
     formula<Split<Softshrink>>("softshrink"),

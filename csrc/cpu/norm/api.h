@@ -1,4 +1,4 @@
-// Batch, group, layer and RMS normalisation, as cplx_kernels/norms/definition.py defines them:
+// Batch, group, layer and RMS normalisation, as cplx_kernels/_ops/norm/definition.py defines them:
 //
 //   standard = (V + eps I)^(-1/2) (x - mean),   y = activation(weight standard + bias)
 //
@@ -38,7 +38,8 @@ struct NormBackward : Norm<Real> {
   bool saves_output;  // whether the activation's derivative reads y in the place of z
   const Real* grad;
   // With g the gradient of `standard`, dx needs each set's means of g and of g standard^T. They are
-  // found unless they are given here, as sets x 3 x 2. Zeros stand for constant moments.
+  // found unless they are given here, as sets x 3 x 2. Zeros stand for constant moments. With none
+  // given, the moments must be x's own.
   const double* averages;
   Real* dx;  // optional
   Real *dweight, *dbias;

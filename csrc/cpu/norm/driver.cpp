@@ -104,13 +104,11 @@ void run(const NormForward<Real>& f, Threads threads) {
   };
   const auto prepare = [&](const Slab& slab) {
     job.for_each_set(slab, [&](int64_t set, int64_t channel) {
-      double* moments = f.moments + 6 * set;
       if (f.measure) {
         const auto sums = job.total(slab.sample, slab.sample + 1, channel, parts.group_size);
-        write_moments(f.kind, job.pivot(slab.sample, channel), sums.data(), parts.set_size(),
-                      moments);
+        write_moments(f, set, job.pivot(slab.sample, channel), sums.data(), parts.set_size());
       }
-      job.sets[set].prepare(moments, f.eps);
+      job.sets[set].prepare(f, set, f.measure);
     });
   };
   const auto apply = [&](const Part& part) {
@@ -126,8 +124,8 @@ void run(const NormBackward<Real>& b, Threads threads) {
   const Job<Real> job{b};
   const Parts<Real>& parts = job.parts;
   const auto prepare = [&](const Slab& slab) {
-    job.for_each_set(
-        slab, [&](int64_t set, int64_t) { job.sets[set].prepare(b.moments + 6 * set, b.eps); });
+    job.for_each_set(slab,
+                     [&](int64_t set, int64_t) { job.sets[set].prepare(b, set, !b.averages); });
   };
   const auto pull_back = [&](const Part& part) {
     alignas(64) Real sums[kChannelEntries * kRunOf<Real>];

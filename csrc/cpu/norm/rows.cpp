@@ -62,9 +62,9 @@ void run_rows(const NormForward<Real>& f, Threads threads) {
         double sums[kMomentSums];
         const Real* pivot = pivot_at(f, row * rows.length);
         rows.kernels.measure(f.x, rows.span(row), false, pivot, sums);
-        write_moments(f.kind, pivot, sums, rows.length, f.moments + 6 * row);
+        write_moments(f, row, pivot, sums, rows.length);
       },
-      [&](int64_t, int64_t row, Set<Real>& set) { set.prepare(f.moments + 6 * row, f.eps); },
+      [&](int64_t, int64_t row, Set<Real>& set) { set.prepare(f, row, f.measure); },
       [&](int64_t, int64_t row, Set<Real>& set) {
         if (f.y) rows.kernels.apply(f, rows.span(row), rows.tables(row, set));
       });
@@ -79,7 +79,7 @@ void run_rows(const NormBackward<Real>& b, Threads threads) {
   const double share = 1.0 / rows.length;
   rows.run(
       threads, [&](int64_t band) { std::fill_n(sums + band * size, size, 0); },
-      [&](int64_t, int64_t row, Set<Real>& set) { set.prepare(b.moments + 6 * row, b.eps); },
+      [&](int64_t, int64_t row, Set<Real>& set) { set.prepare(b, row, !b.averages); },
       [&](int64_t band, int64_t row, Set<Real>& set) {
         double averages[kAverages];
         rows.kernels.pull_back(b, rows.span(row), rows.tables(row, set),

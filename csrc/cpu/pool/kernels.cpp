@@ -1,7 +1,6 @@
 // Each element gets one integer key, so that pooling is a plain maximum, which compilers vectorise.
-// The high bits are those of the squared modulus, as a double: that neither overflows nor
-// underflows, and still has more digits than a float. The low bits hold the pixel, and so break
-// ties.
+// The high bits are those of the modulus, rounded to a float as torch has it, and halved so that it
+// cannot overflow. The low bits hold the pixel, and so break ties.
 #include "kernels.h"
 
 namespace cplx::CPLX_UNIT {
@@ -9,14 +8,18 @@ namespace {
 
 constexpr int64_t kLow = kMostPooledPixels - 1;
 // Above infinity. The pixel counts up from it, and down from kLow in all other keys.
-constexpr int64_t kNaN = 0x7ff8000000000000;
+constexpr int64_t kNaN = 0x7fc0000000000000;
 
 CPLX_INLINE int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 CPLX_INLINE int64_t moved(int64_t key, int64_t by) { return key >= kNaN ? key + by : key - by; }
 
 CPLX_INLINE int64_t key_of(const float* z, int64_t pixel) {
-  const double re = z[0], im = z[1], square = re * re + im * im;
-  return square == square ? (__builtin_bit_cast(int64_t, square) | kLow) - pixel : kNaN + pixel;
+  const double re = 0.5f * z[0], im = 0.5f * z[1];
+  const bool infinite =
+      (__builtin_fabs(re) == __builtin_inf()) | (__builtin_fabs(im) == __builtin_inf());
+  const float modulus = __builtin_sqrt(infinite ? __builtin_inf() : re * re + im * im);
+  const int64_t bits = __builtin_bit_cast(uint32_t, modulus);
+  return modulus == modulus ? (bits << 32 | kLow) - pixel : kNaN + pixel;
 }
 
 // Takes the maximum down each column of the rows, and then along the windows.

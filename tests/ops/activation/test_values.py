@@ -40,6 +40,7 @@ CLOSED_FORMS = {
     "leaky_relu": lambda z: _split(lambda x: max(x, 0.01 * x), z),
     "gelu": lambda z: _split(_gelu, z),
     "split_tanh": lambda z: _split(math.tanh, z),
+    "silu": lambda z: _split(lambda x: x / (1 + math.exp(-x)), z),
     "split_sigmoid": lambda z: _split(lambda x: 1 / (1 + math.exp(-x)), z),
     "softshrink": lambda z: _split(lambda x: math.copysign(max(abs(x) - 0.5, 0), x), z),
     "modrelu": lambda z: max(abs(z) - 0.5, 0) * z / abs(z),

@@ -163,3 +163,50 @@ def test_the_op_refuses_what_it_would_read_out_of_bounds(index, value):
     arguments[index] = value
     with pytest.raises(RuntimeError, match="must"):
         torch.ops.cplx_kernels.normalize(*arguments)
+
+
+@pytest.mark.parametrize("shape", [(4, 3), (4, 3, 3), (2, 4, 3, 3)])
+@pytest.mark.parametrize("whiten", [True, False])
+def test_a_memory_format_leaves_a_layer_norm_alone(shape, whiten):
+    model = torch.nn.Sequential(
+        ck.nn.Conv2d(2, 2, 3), trained(ck.nn.LayerNorm(shape, whiten=whiten))
+    )
+    before = copy.deepcopy(model[1].state_dict())
+    model.to(memory_format=torch.channels_last)
+    assert model[0].weight.is_contiguous(memory_format=torch.channels_last)
+    for name, value in model[1].state_dict().items():
+        assert value.is_contiguous()
+        assert torch.equal(value, before[name])
+    assert ck.cast(model, torch.complex128)[1].weight.dtype == torch.float64
+
+
+def test_update_bn_sets_the_statistics_of_our_norms_and_of_torchs():
+    model = torch.nn.Sequential(
+        ck.nn.BatchNorm1d(3, activation="abs"), torch.nn.BatchNorm1d(3, momentum=0.3)
+    )
+    model(randn(5, 3) + 9)
+    batches = [correlated(20, 3) for _ in range(3)]
+    ck.update_bn([(x, None) for x in batches], model.eval())
+    assert not any(module.training for module in model.modules())
+    assert (model[0].momentum, model[1].momentum) == (0.1, 0.3)
+    pairs = torch.view_as_real(torch.stack(batches)).movedim(1, -1)
+    assert_close(model[0].running_mean, torch.cat(batches).mean(0))
+    assert_close(model[0].running_var, torch.vmap(torch.vmap(torch.cov))(pairs).mean(0))
+    hidden = copy.deepcopy(model[0]).train()
+    assert_close(model[1].running_mean, torch.cat([hidden(x) for x in batches]).mean(0))
+
+
+@pytest.mark.parametrize("loader", [[], [randn(4, 3), randn(4, 5)]], ids=["empty", "wrong"])
+def test_update_bn_loses_nothing_when_it_fails(loader):
+    norm = ck.nn.BatchNorm1d(3)
+    norm(randn(5, 3))
+    before = copy.deepcopy(norm.state_dict())
+    with pytest.raises((ValueError, RuntimeError), match=r"no batch|must have shape"):
+        ck.update_bn(loader, norm)
+    torch.testing.assert_close(norm.state_dict(), before, rtol=0, atol=0)
+    assert norm.momentum == 0.1
+
+
+def test_torchs_conversion_leaves_our_norms_alone():
+    norm = ck.nn.BatchNorm1d(3)
+    assert torch.nn.SyncBatchNorm.convert_sync_batchnorm(norm) is norm

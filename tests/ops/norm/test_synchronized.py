@@ -32,3 +32,18 @@ def test_conversion_keeps_the_tensors_and_alone_it_is_a_batch_norm():
     kept, tensors = (layer.state_dict(keep_vars=True) for layer in (new, old))
     assert all(kept[name] is tensor for name, tensor in tensors.items())
     assert torch.equal(new(x), old(x))
+
+
+def test_on_a_card_it_never_waits_for_the_host(monkeypatch):
+    """A meta tensor has no values, so reading one raises."""
+    for name, value in {
+        "is_initialized": True,
+        "get_world_size": 2,
+        "get_rank": 1,
+        "all_reduce": None,
+    }.items():
+        monkeypatch.setattr(torch.distributed, name, lambda *_, value=value, **__: value)
+    layer = ck.nn.SyncBatchNorm(3, momentum=None, device="meta", activation="relu")
+    x = torch.empty(4, 3, 5, dtype=torch.complex64, device="meta", requires_grad=True)
+    layer(x).real.sum().backward()
+    assert x.grad.shape == x.shape

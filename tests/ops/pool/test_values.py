@@ -3,6 +3,7 @@ import torch
 import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import cplx_kernels as ck
 from tests.ops.norm.cases import channels_last
@@ -135,3 +136,46 @@ def test_max_pooling_has_second_derivatives():
     assert_close(
         curvature(ck.nn.MaxPool2d(3, 2), x), curvature(lambda x: definition(x)[0], widen(x))
     )
+
+
+@pytest.mark.parametrize("layout", [torch.clone, channels_last])
+def test_moduli_that_round_to_the_same_float_are_ties(backend, layout):
+    x = torch.polar(torch.ones(4, 3, 20, 20), 7 * torch.rand(4, 3, 20, 20))
+    x[0, 0, :2, :2] = torch.tensor([[1, -1 + 1e-5j], [0.5, 1j]])
+    x[1, 0, 0, :4] = torch.tensor(
+        [2, complex(torch.nan, torch.inf), torch.inf, complex(torch.inf, torch.nan)]
+    )
+    x = layout(x).to(backend)
+    right = F.max_pool2d(x.abs(), 2, return_indices=True)[1]
+    pool = ck.nn.MaxPool2d(2, return_indices=True)
+    assert right[0, 0, 0, 0] == 0
+    assert torch.equal(pool(x)[1], right)
+    assert torch.equal(torch.vmap(pool)(x)[1], right)
+
+
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.float32])
+def test_off_the_cpu_torch_is_handed_channels_first_and_no_double(dtype):
+    """Torch's CUDA kernel for the gradient of a channels-last average pool ignores the padding."""
+    seen = []
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+            if "avg_pool" in str(op):
+                seen.append(args[1 if "backward" in str(op) else 0].is_contiguous())
+            assert all(getattr(each, "dtype", None) != torch.float64 for each in args)
+            return op(*args, **kwargs or {})
+
+    x = channels_last(torch.empty(2, 3, 8, 8, dtype=dtype, device="meta")).requires_grad_()
+    with Watch():
+        y = ck.avg_pool2d(x, 3, 2, 1)
+        (y + ck.max_pool2d(x, 3, 2, 1)).real.sum().backward()
+    assert len(seen) >= 2
+    assert all(seen)
+    assert y.is_contiguous(memory_format=torch.channels_last)
+
+
+def test_a_large_image_is_resampled_plane_by_plane():
+    ours, real = (nn.Upsample(scale_factor=2, mode="bilinear") for nn in (ck.nn, torch.nn))
+    x = randn(1, 2, 200, 190).requires_grad_()
+    assert_matches(ours, on_parts(real), x)
+    assert ours(x).is_contiguous()

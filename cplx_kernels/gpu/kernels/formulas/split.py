@@ -130,3 +130,18 @@ def split_sigmoid(z: tl.tuple, c: tl.tuple) -> tl.tuple:
 @triton.jit
 def split_sigmoid_backward(y: tl.tuple, g: tl.tuple, c: tl.tuple) -> tl.tuple:
     return g[0] * (y[0] * (1 - y[0])), g[1] * (y[1] * (1 - y[1]))
+
+
+@triton.jit
+def silu(z: tl.tuple, c: tl.tuple) -> tl.tuple:
+    return z[0] * _sigmoid(z[0]), z[1] * _sigmoid(z[1])
+
+
+@triton.jit
+def _silu_slope(v: tl.tensor) -> tl.tensor:
+    return _sigmoid(v) * (1 + v * _sigmoid(-v))
+
+
+@triton.jit
+def silu_backward(z: tl.tuple, g: tl.tuple, c: tl.tuple) -> tl.tuple:
+    return g[0] * _silu_slope(z[0]), g[1] * _silu_slope(z[1])

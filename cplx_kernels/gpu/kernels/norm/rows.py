@@ -51,7 +51,7 @@ def norm_rows(
     group = program % groups
     sets, rows = _rows(program // groups * ROWS, samples, groups, group, ROWS)
     if MEASURE:
-        pivot = s.load_pivot(x + sets * length, rows, KIND)
+        pivot = s.load_pivot(x + sets * length, length // 2, rows, KIND)
         totals = repeated(tl.zeros((ROWS, COLUMNS), tl.float64), 5)
         for first in range(0, length, COLUMNS):
             columns, live = _columns(first, length, COLUMNS)

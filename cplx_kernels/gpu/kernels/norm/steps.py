@@ -14,10 +14,19 @@ from cplx_kernels.gpu.kernels.norm.tuples import load_each, store_each
 
 
 @triton.jit
-def load_pivot(pointers: tl.tensor, mask: tl.tensor, KIND: tl.constexpr) -> tl.tuple:
-    """Sums are taken about a set's first element, so that a large mean cancels nothing."""
-    re, im = load_parts(pointers, mask & (KIND != "rms"))
-    return re.to(tl.float64), im.to(tl.float64)
+def load_pivot(first: tl.tensor, apart: tl.tensor, mask: tl.tensor, KIND: tl.constexpr) -> tl.tuple:
+    """Sums are taken about one of a set's elements, so that a large mean cancels nothing.
+
+    It is the smaller of two, since either may be a peak, as the first one is in k-space.
+    """
+    a, b = (
+        load_parts(first, mask & (KIND != "rms")),
+        load_parts(first + apart, mask & (KIND != "rms")),
+    )
+    smaller = tl.abs(a[0]) + tl.abs(a[1]) <= tl.abs(b[0]) + tl.abs(b[1])
+    return tl.where(smaller, a[0], b[0]).to(tl.float64), tl.where(smaller, a[1], b[1]).to(
+        tl.float64
+    )
 
 
 @triton.jit
@@ -55,9 +64,12 @@ def store_moments(first: tl.tensor, m: tl.tuple, mask: tl.tensor) -> None:
 @triton.jit
 def whitening_of(moments: tl.tuple, eps: tl.tensor) -> tl.tuple:
     re, im, rr, ri, ii = moments
-    root = tl.sqrt(tl.maximum(rr * ii - ri * ri, 2.0**-50 * rr * ii) + (rr + ii + eps) * eps)
+    determinant = rr * ii - ri * ri
+    singular = tl.maximum(determinant, 2.0**-50 * rr * ii)
+    root = tl.sqrt(singular + (rr + ii + eps) * eps)
     scale = 1 / (root * tl.sqrt(rr + ii + 2 * (root + eps)))
-    return re, im, (ii + eps + root) * scale, -ri * scale, (rr + eps + root) * scale
+    e = root + eps + (singular - determinant) / tl.where(singular > determinant, rr + ii, 1)
+    return re, im, (ii + e) * scale, -ri * scale, (rr + e) * scale
 
 
 @triton.jit

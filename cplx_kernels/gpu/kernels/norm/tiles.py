@@ -70,7 +70,8 @@ def norm_measure(
         channels, group_size, steps, span, CHANNELS, PIXEL_AXIS
     )
     leader = index // group_size * group_size * (pixels if PIXEL_AXIS else 1)
-    pivot = s.load_pivot(x + start // steps * channels * pixels + leader, live, KIND)
+    apart = pixels // 2 * (1 if PIXEL_AXIS else channels)
+    pivot = s.load_pivot(x + start // steps * channels * pixels + leader, apart, live, KIND)
     shape: tl.constexpr = (CHANNELS, PIXELS) if PIXEL_AXIS else (PIXELS, CHANNELS)
     totals = repeated(tl.zeros(shape, tl.float64), 5)
     for step in range(start, end):

@@ -56,7 +56,8 @@ def norm_whitening(
             terms = load_each(sums + row * 5 * channels + index, channels, mask, 5)
             totals = added(totals, terms)
         x += owner * channels * pixels + leader * x_channel + tl.arange(0, 1)
-        found = s.moments_from(summed(totals, 0), s.load_pivot(x, live, KIND), count, KIND)
+        pivot = s.load_pivot(x, pixels // 2 * tl.where(x_channel == 1, channels, 1), live, KIND)
+        found = s.moments_from(summed(totals, 0), pivot, count, KIND)
         s.store_moments(moments + 6 * number, found, live)
     store_each(table + 10 * number, 1, s.whitening_of(found, eps), live)
 
