@@ -26,18 +26,25 @@ _MODULES = {
     "interop.checkpoints": ["_adapt.convert.checkpoints"],
     "interop.conversion": ["_adapt.convert.conversion"],
     "interop.fused": ["_adapt.convert.fused"],
+    "nn.dropout": ["nn.dropout"],
+    "nn.loss": ["nn.loss"],
     "norms": [],
     "norms.batch": ["_ops.norm.functions"],
     "norms.sample": ["_ops.norm.functions"],
     "pooling": ["_ops.pool.functions"],
 }
 #: Old names that were also changed, and their new ones.
-_RENAMED = {"_alone": "run_alone", "_grouped_linear": "grouped_linear"}
+_RENAMED = {
+    "_alone": "run_alone",
+    "_dropout": "dropout",
+    "_grouped_linear": "grouped_linear",
+    "_mse_loss": "mse_loss",
+}
 
 for old, homes in _MODULES.items():
-    module = ModuleType(f"cplx_kernels.{old}")
-    for home in homes:
-        names = vars(importlib.import_module(f"cplx_kernels.{home}"))
+    found = [vars(importlib.import_module(f"cplx_kernels.{home}")) for home in homes]
+    module = sys.modules.get(f"cplx_kernels.{old}") or ModuleType(f"cplx_kernels.{old}")
+    for names in found:
         vars(module).update({name: value for name, value in names.items() if name[:2] != "__"})
         vars(module).update({was: names[now] for was, now in _RENAMED.items() if now in names})
     sys.modules[module.__name__] = module

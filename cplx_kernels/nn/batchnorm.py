@@ -10,11 +10,9 @@ from cplx_kernels._runtime.tracing import traced_whole
 from cplx_kernels.nn.normalization import AffineNorm
 
 
-class _BatchNorm(AffineNorm):
-    """It is no subclass of torch's, so that a tool which rewrites those cannot break it."""
+class TrackingNorm(AffineNorm):
+    """A norm that can keep running statistics."""
 
-    #: The numbers of dimensions that an input may have; empty for any.
-    _ranks: tuple[int, ...] = ()
     running_mean: Tensor | None
     running_var: Tensor | None
     num_batches_tracked: Tensor | None
@@ -60,6 +58,19 @@ class _BatchNorm(AffineNorm):
         self.reset_running_stats()
         super().reset_parameters()
 
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_features}, momentum={self.momentum}, affine={self.affine}, "
+            f"track_running_stats={self.track_running_stats}, {super().extra_repr()}"
+        )
+
+
+class _BatchNorm(TrackingNorm):
+    """It is no subclass of torch's, so that a tool which rewrites those cannot break it."""
+
+    #: The numbers of dimensions that an input may have; empty for any.
+    _ranks: tuple[int, ...] = ()
+
     def _normalize(
         self, input: Tensor, mean: Tensor | None, var: Tensor | None, momentum: float | Tensor
     ) -> Tensor:
@@ -85,12 +96,6 @@ class _BatchNorm(AffineNorm):
         if seen is not None:
             seen.add_(1)
         return output
-
-    def extra_repr(self) -> str:
-        return (
-            f"{self.num_features}, momentum={self.momentum}, affine={self.affine}, "
-            f"track_running_stats={self.track_running_stats}, {super().extra_repr()}"
-        )
 
 
 class BatchNorm1d(_BatchNorm):

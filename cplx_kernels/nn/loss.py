@@ -3,6 +3,13 @@
 import torch
 from torch import Tensor
 
+from cplx_kernels._runtime.tracing import traced_whole
+
+
+def _check_reduction(reduction: str) -> None:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', got {reduction!r}")
+
 
 class MSELoss(torch.nn.Module):
     """|input - target|^2, a real tensor. A complex number counts as one element in the mean.
@@ -20,19 +27,29 @@ class MSELoss(torch.nn.Module):
 
     def __init__(self, *, reduction: str = "mean") -> None:
         super().__init__()
-        if reduction not in ("mean", "sum", "none"):
-            raise ValueError(f"reduction must be 'mean', 'sum' or 'none', got {reduction!r}")
+        _check_reduction(reduction)
         self.reduction = reduction
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        return _mse_loss(input, target, self.reduction)
+        return mse_loss(input, target, self.reduction)
 
     def extra_repr(self) -> str:
         return f"reduction={self.reduction!r}"
 
 
-@torch.fx.wrap
-def _mse_loss(input: Tensor, target: Tensor, reduction: str) -> Tensor:
+@traced_whole
+def mse_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
+    """|input - target|^2, a real tensor. A complex number counts as one element in the mean.
+
+    Args:
+        input, target: of one shape. Either may be real.
+        reduction: "mean" or "sum" for a scalar, or "none" for a tensor of the input's shape.
+
+    Examples:
+        >>> ck.nn.functional.mse_loss(torch.tensor([3 + 4j]), torch.tensor([0.0]))
+        tensor(25.)
+    """
+    _check_reduction(reduction)
     if input.shape != target.shape:
         raise ValueError(
             f"input and target must have one shape, got {tuple(input.shape)} "
