@@ -19,7 +19,7 @@ def run_alone(
 ) -> Tensor:
     if isinstance(z, Proxy):  # As `traced_whole` does, at less cost to a small call.
         given = z, name, constants, parameter, dim, inplace
-        return z.tracer.create_proxy("call_function", run_alone, given, {})  # type: ignore[return-value]
+        return z.tracer.create_proxy("call_function", run_alone, given, {})
     if inplace and z.is_complex():
         kept = z if ACTIVATIONS[name].saves_output else z.clone()
         return z.copy_(run_alone(kept, name, constants, parameter, dim, False))
