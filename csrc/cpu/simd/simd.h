@@ -17,7 +17,7 @@ namespace cplx::CPLX_UNIT {
 constexpr int kTileCols = 2 * kLanes;
 
 constexpr int kMantissaBits = kDouble ? 52 : 23, kExponentBias = kDouble ? 1023 : 127;
-constexpr Int kSignBit = kDouble ? INT64_MIN : INT32_MIN;
+constexpr Int kSignBit = Int{1} << (8 * sizeof(Int) - 1);
 constexpr Real kInfinity = __builtin_inff();
 
 // Lane i of the result is the sum of all lanes of rows[i]. Overwrites `rows`.

@@ -26,8 +26,10 @@ constexpr Real by_width(double for_float, double for_double) {
 using Int = std::conditional_t<kDouble, int64_t, int32_t>;
 using Vec = Real __attribute__((vector_size(CPLX_VECTOR_BYTES)));
 using Ints = Int __attribute__((vector_size(CPLX_VECTOR_BYTES)));
-using UnalignedVec =
-    Real __attribute__((vector_size(CPLX_VECTOR_BYTES), aligned(sizeof(Real)), may_alias));
+// Only in a typedef does Clang lower an alignment. In a `using`, its loads would be aligned ones.
+typedef Real UnalignedVec
+    __attribute__((vector_size(CPLX_VECTOR_BYTES), aligned(sizeof(Real)), may_alias));
+static_assert(alignof(UnalignedVec) == sizeof(Real));
 
 CPLX_INLINE Vec splat(Real x) { return x - Vec{}; }
 CPLX_INLINE Vec load(const Real* p) { return *reinterpret_cast<const UnalignedVec*>(p); }
