@@ -1,7 +1,11 @@
 # Builds the CPU kernels as a plain shared library. It needs no torch: the binding in csrc/ops is
-# compiled on first import, against the torch that is then running.
+# compiled apart from it, once for each torch.
 cmake_minimum_required(VERSION 3.24)
 project(cplx_kernels LANGUAGES CXX)
+
+if(WIN32 OR NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
+  message(FATAL_ERROR "The kernels need GCC or Clang, on Linux or macOS")
+endif()
 
 option(CPLX_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
@@ -11,7 +15,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # Contraction is off so that only the fused multiply-adds in the source are fused.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
-add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-undefined-var-template>)
+add_compile_options($<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-undefined-var-template>)
 # Nothing reads errno or traps, and without them conditions compile to selects.
 add_compile_options(-fno-math-errno -fno-trapping-math)
 if(CPLX_SANITIZE)
@@ -27,7 +31,19 @@ file(GLOB kernels CONFIGURE_DEPENDS csrc/cpu/*/kernels.cpp)
 file(GLOB portable CONFIGURE_DEPENDS csrc/cpu/*/*.cpp)
 list(REMOVE_ITEM portable ${kernels})
 add_library(cplx_cpu SHARED ${portable})
-set_target_properties(cplx_cpu PROPERTIES SUFFIX ".so")
+
+# The library carries a hash of its api.h files, so that a binding for other ones never calls it.
+file(GLOB_RECURSE interfaces CONFIGURE_DEPENDS csrc/cpu/api.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${interfaces})
+set(hashes)
+foreach(header IN LISTS interfaces)
+  file(SHA256 ${header} hash)
+  list(APPEND hashes ${hash})
+endforeach()
+list(SORT hashes)
+string(SHA256 interface "${hashes}")
+set_source_files_properties(csrc/cpu/runtime/machine.cpp PROPERTIES
+  COMPILE_DEFINITIONS CPLX_INTERFACE="${interface}")
 
 # Adds the set of csrc/cpu/simd/<name>.h. It is used on x86 processors that have all features in
 # NEEDS, or always if there are none. The features in MAY_USE are behind checks of their own.

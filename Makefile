@@ -1,20 +1,22 @@
 PYTHON ?= python3
 VENV ?= .venv
 OUT ?= results
-# The versions of torch that a release is checked with, oldest first, and where their environments stay.
+# The versions of torch that the wheel has a binding for, oldest first, and where their environments stay.
 TORCH ?= 2.11.0 2.13.0 2.14.1
+# One that the wheel has no binding for.
+OTHER_TORCH ?= 2.12.1
 MATRIX ?= $(or $(TMPDIR),/tmp)/torch-matrix
 BIN := $(VENV)/bin
 CXX_SOURCES := $(shell find csrc bench tests -name '*.h' -o -name '*.cpp')
 
 .PHONY: demo quick test lint sanitize bench gpu other-triton
-.PHONY: docs oldest-torch release-check
+.PHONY: docs oldest-torch wheel release-check macos
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml setup.py CMakeLists.txt $(filter csrc/cpu/%,$(CXX_SOURCES)) | $(BIN)/python
-	$(BIN)/pip install --quiet --editable .
+	CPLX_KERNELS_REQUIRED=1 $(BIN)/pip install --quiet --editable .
 	$(BIN)/python -c "import cplx_kernels"
 	touch $@
 
@@ -53,8 +55,14 @@ oldest-torch: $(VENV)/.installed $(OLDEST)/.tools
 	CI=true OMP_NUM_THREADS=1 PYTHONPATH=$(CURDIR):$(CURDIR)/python $(OLDEST)/bin/pytest $(QUICK_OPTIONS) $(QUICK) \
 		tests/pytorch/test_transforms.py tests/pytorch/test_derivatives.py tests/adapt/test_api.py
 
-release-check:
-	PYTHON=$(PYTHON) tests/install/release_check.sh $(MATRIX) $(TORCH)
+wheel:
+	PYTHON=$(PYTHON) scripts/wheel.sh $(MATRIX) $(TORCH)
+
+release-check: wheel
+	PYTHON=$(PYTHON) tests/install/release_check.sh $(MATRIX) $(OTHER_TORCH) $(TORCH)
+
+macos:
+	PYTHON=$(PYTHON) tests/install/macos.sh
 
 docs: $(VENV)/.tools
 	$(BIN)/mkdocs build --strict

@@ -6,7 +6,7 @@ set -uo pipefail
 out=$(realpath -m "${1:?usage: gpu.sh FOLDER}")
 python=${PYTHON:-python3}
 cd "$(dirname "$0")/.." || exit
-export PYTHONUNBUFFERED=1
+export PYTHONUNBUFFERED=1 CPLX_KERNELS_REQUIRED=1
 
 # step NAME SECONDS COMMAND...: the output goes to NAME.txt, and the outcome to steps.txt.
 step() {

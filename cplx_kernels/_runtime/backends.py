@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from cplx_kernels._runtime import triton
-from cplx_kernels._runtime.binding import BindingError, digest, load
+from cplx_kernels._runtime.binding import digest, load
 from cplx_kernels._runtime.checks import COMPLEX_OF, check_tensors
+from cplx_kernels._runtime.compiler import BindingError
 
 #: The Python functions that the binding calls, by name. The op families fill it.
 CALLBACKS: dict[str, Callable[..., Any]] = {}

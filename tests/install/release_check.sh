@@ -1,49 +1,53 @@
 #!/usr/bin/env bash
-# Builds a source distribution and a wheel into dist/, installs them outside the checkout, and runs
-# their self-check: the wheel's under every given torch, and the source's under the first. This
+# Installs what `make wheel` left in dist/ outside the checkout, and runs its self-check. This
 # downloads several GB, so CI does not run it. The environments stay in FOLDER for the next run.
 #
-#   tests/install/release_check.sh FOLDER TORCH_VERSION...
+#   tests/install/release_check.sh FOLDER OTHER_TORCH TORCH_OF_THE_WHEEL...
 set -euo pipefail
 
-(($# > 1)) || { echo "usage: $0 FOLDER TORCH_VERSION..." >&2 && exit 2; }
+(($# > 2)) || { echo "usage: $0 FOLDER OTHER_TORCH TORCH_OF_THE_WHEEL..." >&2 && exit 2; }
 root=$(cd "$(dirname "$0")/../.." && pwd)
-mkdir -p "$1" "$root/dist"
+newest() { ls -t "$@" | sed -n 1p; }
+wheel=$(newest "$root"/dist/*.whl) source=$(newest "$root"/dist/*.tar.gz) other=$2
+mkdir -p "$1"
 cd "$1" # outside the checkout, whose package would shadow the installed one
-shift
-unset PYTHONPATH CPLX_KERNELS_BACKEND
+shift 2
+unset PYTHONPATH CPLX_KERNELS_BACKEND CPLX_KERNELS_REQUIRED
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-export CPLX_KERNELS_CACHE=$scratch/cache # one for all versions, as after an upgrade of torch
+trap 'echo "failed: $title" >&2' ERR
+set -o errtrace
+export CPLX_KERNELS_CACHE=$scratch/cache
 
-# Only what git tracks: the leavings of an earlier build could hide a file that the release lacks.
-mkdir "$scratch/source"
-git -C "$root" ls-files -z | tar -C "$root" --null --files-from - -c | tar -C "$scratch/source" -x
-"${PYTHON:-python3}" -m venv "$scratch/builder"
-"$scratch/builder/bin/pip" install --quiet build
-"$scratch/builder/bin/python" -m build --outdir "$scratch/dist" "$scratch/source" >"$scratch/log" 2>&1 ||
-    { cat "$scratch/log" && exit 1; }
-cp "$scratch"/dist/* "$root/dist"
-
-failed=()
-check() {
-    local package=$1 bin=torch-$2/bin title
-    title="$(basename "$1") on torch $2"
-    echo "== $title"
-    "${PYTHON:-python3}" -m venv "torch-$2"
-    "$bin/pip" uninstall --quiet --quiet --yes cplx-kernels
-    "$bin/pip" install --quiet --no-cache-dir "torch==$2" "$package"
-    { "$bin/python" -m cplx_kernels check && "$bin/cplx-mlp" --help >/dev/null; } || failed+=("$title")
+# install PACKAGE TORCH_VERSION REMARK
+install() {
+  title="$(basename "$1") on torch $2, $3" bin=$PWD/torch-$2/bin
+  echo "== $title"
+  "${PYTHON:-python3}" -m venv "torch-$2"
+  "$bin/pip" uninstall --quiet --quiet --yes cplx-kernels
+  "$bin/pip" install --verbose --no-cache-dir "torch==$2" "$1" >"$scratch/log" 2>&1 ||
+    { cat "$scratch/log" && false; }
 }
 
-check "$scratch"/dist/*.tar.gz "$1"
+# No program can be found, and not even root can write below this home.
+bare() { env -i PATH=/dev/null HOME=/dev/null/home "$@"; }
+
 for version in "$@"; do
-    check "$scratch"/dist/*.whl "$version"
+  install "$wheel" "$version" "with no compiler, headers or writable home"
+  bare "$bin/python" "$root/tests/install/bare_import.py"
+  bare "$bin/python" -m cplx_kernels check
+  bare "$bin/cplx-mlp" --help >/dev/null
 done
 
-if ((${#failed[@]})); then
-    printf 'failed: %s\n' "${failed[@]}"
-    exit 1
-fi
-echo "passed on torch $*"
+install "$wheel" "$other" "for which it has to build the binding"
+"$bin/python" -m cplx_kernels check
+ls "$CPLX_KERNELS_CACHE"/*/*.so >/dev/null
+
+CXX=no-such-compiler install "$source" "$other" "with no compiler"
+grep "plain torch" "$scratch/log"
+"$bin/cplx-mlp" train --epochs 1 --device cpu --out "$scratch/run" | grep "on reference"
+
+install "$source" "$other" "with a compiler"
+"$bin/python" -m cplx_kernels check
+echo "passed on torch $* and $other"

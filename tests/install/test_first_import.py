@@ -9,10 +9,12 @@ import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
+import torch
 
-from cplx_kernels._runtime import binding
+from cplx_kernels._runtime import binding, compiler
 
 PROBE = """
 import json, sys, warnings
@@ -27,15 +29,16 @@ with warnings.catch_warnings(record=True) as caught:
         y.imag.sum().backward()
     backend = ck.backend_for(x)
 assert (y == 3j).all() and (x.grad == 4 + 2j).all(), (y, x.grad)
+{after}
 print(json.dumps([ck.__file__, backend, [str(each.message) for each in caught]]))
 """
 
 
-def start(site, cache, before="", **variables):
+def start(site, cache, before="", after="", **variables):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("CPLX_", "TRITON_"))}
     variables |= {"PYTHONPATH": str(site), "CPLX_KERNELS_CACHE": str(cache)}
     return subprocess.Popen(
-        [sys.executable, "-c", PROBE.format(before=before)],
+        [sys.executable, "-c", PROBE.format(before=before, after=after)],
         cwd=site,
         env=inherited | variables,
         stdout=subprocess.PIPE,
@@ -66,12 +69,16 @@ def set_writable(folder, writable):
         path.chmod(mode | 0o200 if writable else mode & ~0o222)
 
 
+def copy_package(folder):
+    package = folder / "cplx_kernels"
+    shutil.copytree(compiler.PACKAGE, package, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(compiler.CSRC, package / "csrc", dirs_exist_ok=True)
+    return package
+
+
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("site packages")
-    package = folder / "cplx_kernels"
-    shutil.copytree(binding._PACKAGE, package, ignore=shutil.ignore_patterns("__pycache__"))
-    shutil.copytree(binding._CSRC, package / "csrc", dirs_exist_ok=True)
+    folder = copy_package(tmp_path_factory.mktemp("site packages")).parent
     set_writable(folder, False)
     yield folder
     set_writable(folder, True)
@@ -85,17 +92,17 @@ def built_cache(tmp_path):
 
 
 def test_two_imports_at_once_after_a_killed_build_compile_once(site, tmp_path):
-    cache, started, compiler = tmp_path / "a cache", tmp_path / "started", tmp_path / "stalling-c++"
+    cache, started, cxx = tmp_path / "a cache", tmp_path / "started", tmp_path / "stalling-c++"
     os.mkfifo(started)
-    compiler.write_text(
+    cxx.write_text(
         '#!/bin/sh\nwhile [ "$1" != -o ]; do shift; done\n'
         f'echo half a library > "$2"\necho > {shlex.quote(str(started))}\nsleep 600\n'
     )
-    compiler.chmod(0o755)
+    cxx.chmod(0o755)
     before = contents(site)
     # The process holds the pipe open too, so that reading ends if it never reaches the compiler.
     hold = f"pipe = open({str(started)!r}, 'w')"
-    with start(site, cache, hold, CXX=shlex.quote(str(compiler))) as killed, started.open() as pipe:
+    with start(site, cache, hold, CXX=shlex.quote(str(cxx))) as killed, started.open() as pipe:
         assert pipe.readline() == "\n", killed.stderr.read()
         os.killpg(killed.pid, signal.SIGKILL)
     runs = [finish(process) for process in [start(site, cache), start(site, cache)]]
@@ -125,13 +132,15 @@ def test_wanting_a_missing_triton_warns_once(site, built_cache):
     assert "Install the triton" in warning
 
 
-@pytest.mark.parametrize("compiler", ["no-such-compiler", "false"])
-def test_without_a_working_compiler_there_is_one_warning(site, tmp_path, compiler):
-    run = finish(start(site, tmp_path, CXX=compiler))
+@pytest.mark.parametrize("cxx", ["no-such-compiler", "false"])
+def test_without_a_working_compiler_there_is_one_warning(site, tmp_path, cxx):
+    run = finish(start(site, tmp_path, CXX=cxx))
     assert run.backend == "reference"
     (warning,) = run.warnings
-    assert compiler in warning
+    assert cxx in warning
     assert "Install a C++20 compiler" in warning
+    assert "make wheel" in warning
+    assert "CPLX_KERNELS_CACHE" in warning
 
 
 def test_an_unusable_cache_folder_is_named(site, tmp_path):
@@ -142,10 +151,56 @@ def test_an_unusable_cache_folder_is_named(site, tmp_path):
 
 
 def test_an_upgrade_of_torch_or_of_the_sources_asks_for_a_new_build(tmp_path, monkeypatch):
-    monkeypatch.setattr(binding, "_CSRC", shutil.copytree(binding._CSRC, tmp_path / "csrc"))
+    monkeypatch.setattr(compiler, "CSRC", shutil.copytree(compiler.CSRC, tmp_path / "csrc"))
     digests = {binding.digest()}
     monkeypatch.setattr("torch.version.git_version", "another commit")
     digests.add(binding.digest())
     with (tmp_path / "csrc" / "ops" / "product.cpp").open("a") as source:
         source.write("\n")
     assert len(digests | {binding.digest()}) == 3
+
+
+def test_a_binding_in_the_wheel_serves_every_build_of_its_torch(tmp_path, built_cache, monkeypatch):
+    package = copy_package(tmp_path / "wheel")
+    monkeypatch.setattr(torch, "__version__", torch.__version__.partition("+")[0] + "+another")
+    place = package / binding.in_wheel().relative_to(compiler.PACKAGE)
+    shutil.copytree(next(built_cache.iterdir()), place.parent)
+    run = finish(start(package.parent, "/dev/null/cache", CXX="no-such-compiler"))
+    assert run.backend.startswith("cpu-")
+    assert (run.warnings, run.built) == ([], False)
+
+
+def test_windows_gets_plain_torch_after_one_warning(site, tmp_path):
+    before = (
+        "import os, platform, scipy, typer, filelock; platform.system = lambda: 'Windows'\n"
+        "sys.modules['fcntl'] = sys.modules['resource'] = None\n"
+        "del os.sched_getaffinity, os.sysconf"
+    )
+    after = "import cplx_kernels.__main__, cplx_mlp.cli"
+    run = finish(start(site, tmp_path, before, after))
+    assert run.backend == "reference"
+    (warning,) = run.warnings
+    assert "not for Windows" in warning
+
+
+def test_a_library_that_is_missing_or_stale_says_to_reinstall(tmp_path, monkeypatch):
+    monkeypatch.setattr(compiler, "CSRC", shutil.copytree(compiler.CSRC, tmp_path / "csrc"))
+    for header in compiler.CSRC.rglob("api.h"):
+        original = header.read_bytes()
+        header.write_bytes(original + b"\n")
+        with pytest.raises(compiler.BindingError, match=r"other api\.h files .* Reinstall"):
+            binding.load()
+        header.write_bytes(original)
+    monkeypatch.setattr(compiler, "PACKAGE", tmp_path)
+    with pytest.raises(compiler.BindingError, match=r"was not built.* reinstall"):
+        binding.load()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have their own places")
+@pytest.mark.parametrize(
+    ("variable", "parent"), [("/x", "/x"), ("", "/h/.cache"), (None, "/h/.cache")]
+)
+def test_the_cache_stays_where_it_was(variable, parent):
+    variables = {"HOME": "/h"} | ({} if variable is None else {"XDG_CACHE_HOME": variable})
+    with mock.patch.dict(os.environ, variables, clear=True):
+        assert binding.cache_folder() == Path(parent, "cplx-kernels")

@@ -1,19 +1,11 @@
-// What the processor and the operating system offer: instruction sets and memory.
+// What the processor and this build offer: the instruction sets.
 #include "machine.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <atomic>
-#include <cstdlib>
 #include <cstring>
-#include <memory>
-#include <new>
 
 namespace cplx {
 namespace {
-
-constexpr int64_t kHugePage = 2 << 20;
 
 struct Set {
   const char* name;
@@ -66,34 +58,7 @@ bool has_bfloat16_dot() {
 #endif
 }
 
-int64_t level2_bytes() {
-#if defined(_SC_LEVEL2_CACHE_SIZE)
-  static const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  if (bytes > 0) return bytes;
-#endif
-  return 1 << 20;
-}
-
-// A fresh large tensor otherwise costs a page fault every 4 KB, which can outweigh its product.
-void advise_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t bytes) {
-#if defined(MADV_HUGEPAGE)
-  const int64_t address = reinterpret_cast<intptr_t>(data);
-  const int64_t begin = round_up(address, kHugePage),
-                end = (address + bytes) / kHugePage * kHugePage;
-  // Only advice: a refusal changes nothing but speed.
-  if (end > begin) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
-#endif
-}
-
-// On huge pages the packed blocks are contiguous in physical memory, and so fill L2 evenly.
-void* thread_workspace() {
-  thread_local std::unique_ptr<void, decltype(&std::free)> workspace(nullptr, std::free);
-  if (!workspace) {
-    workspace.reset(std::aligned_alloc(kHugePage, kWorkspaceBytes));
-    if (!workspace) throw std::bad_alloc();
-    advise_huge_pages(workspace.get(), kWorkspaceBytes);
-  }
-  return workspace.get();
-}
+// Names the api.h files that this library was built from, for the loader to compare with its own.
+extern "C" CPLX_EXPORT const char* cplx_interface() { return CPLX_INTERFACE; }
 
 }  // namespace cplx
