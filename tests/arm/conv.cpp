@@ -1,9 +1,11 @@
 // Convolution: each of its three results, with channels first and last.
 #include <array>
+#include <cstdio>
+#include <cstdlib>
 #include <utility>
 
 #include "checks.h"
-#include "cpu/conv/api.h"
+#include "cpu/conv/routes.h"
 
 namespace {
 
@@ -14,7 +16,7 @@ struct Case {
   int64_t batch, groups, wide_channels, narrow_channels;
   SpatialAxis axes[cplx::kSpatialAxes];
   std::array<int, 3> forms = {};  // by role
-  cplx::Precision precision = cplx::Precision::kHighest;
+  cplx::Route route = cplx::kDirect;
 };
 
 SpatialAxis axis(int64_t wide, int64_t taps, int64_t stride = 1, int64_t padding = 0,
@@ -87,7 +89,7 @@ void check_case(const Case& c) {
       const auto form = [&](int role) { return c.forms[role] | (role == kWeight ? 0 : layout); };
       cplx::Convolution<Real> conv{result, c.batch, c.groups, c.wide_channels, c.narrow_channels};
       std::copy_n(c.axes, cplx::kSpatialAxes, conv.axes);
-      conv.real_part = c.forms[result] & kReal, conv.precision = c.precision;
+      conv.real_part = c.forms[result] & kReal;
       std::vector<Stack<Real>> operands;
       for (const int role : {kWide, kWeight, kNarrow}) {
         operands.push_back(in_form(tensors[role], form(role)));
@@ -97,7 +99,13 @@ void check_case(const Case& c) {
         const Stack<Real>& like = tensors[result];
         const Stack<Real> y(like.groups, like.rows, like.cols, form(result) & ~kConjugate);
         conv.epilogue.y = y.view();
+        cplx::census().preferred = c.route, cplx::census().by_route[c.route] = 0;
         cplx::run(conv, kThreads);
+        // A depthwise weight's gradient has no route of its own.
+        if (!cplx::census().by_route[c.route] &&
+            (c.route != cplx::kDepthwise || result != kWeight)) {
+          std::printf("convolution, %s: it took another route\n", c.name), std::exit(1);
+        }
         check(std::array{"wide", "weight", "narrow"}[result], y, want);
       });
     }
@@ -121,13 +129,31 @@ void check_convolutions() {
       {"real weight", 2, 1, 5, 7, {{}, {}, axis(19, 5, 1, 1)}, {kPlain, kReal, kPlain}},
       {"conjugates", 2, 1, 5, 7, {{}, {}, axis(19, 5, 1, 1)}, {kConjugate, kConjugate, kPlain}},
   };
-  for (const Case& c : cases) check_case<float>(c), check_case<double>(c);
-  // About the smallest that takes Winograd's route, which only floats have.
-  check_case<float>({.name = "Winograd",
-                     .batch = 1,
-                     .groups = 1,
-                     .wide_channels = 16,
-                     .narrow_channels = 17,
-                     .axes = {{}, axis(15, 3, 1, 1), axis(19, 3, 1, 1)},
-                     .precision = cplx::Precision::kHigh});
+  for (Case c : cases) {
+    for (const cplx::Route route : {cplx::kDirect, cplx::kUnfolded}) {
+      c.route = route, check_case<float>(c), check_case<double>(c);
+    }
+  }
+  // Only floats have these routes.
+  const Case of_floats[] = {
+      {"tiles", 1, 1, 16, 17, {{}, axis(15, 3, 1, 1), axis(19, 3, 1, 1)}, {}, cplx::kTiled},
+      {"strided tiles",
+       2,
+       2,
+       9,
+       13,
+       {{}, axis(17, 5, 2, 2), axis(23, 4, 2, 1)},
+       {kConjugate, kConjugate, kPlain},
+       cplx::kTiled},
+      {"long tiles", 1, 1, 5, 6, {{}, {}, axis(150, 20, 1, 0, 2)}, {}, cplx::kTiled},
+      {"depthwise lanes",
+       2,
+       13,
+       1,
+       1,
+       {{}, axis(7, 5, 1, 2), axis(9, 7, 1, 3)},
+       {},
+       cplx::kDepthwise},
+  };
+  for (const Case& c : of_floats) check_case<float>(c);
 }

@@ -18,13 +18,62 @@ class ImagePlan {
         source_channels_(transposed_ ? c.narrow_channels : c.wide_channels),
         channels_(transposed_ ? c.wide_channels : c.narrow_channels),
         channels_last_(!has_dense_rows(image_)),
-        threads_(threads_for(work_of(c), threads)) {}
+        threads_(threads) {}
 
-  void run() const {
-    if constexpr (sizeof(Real) == 4) {
-      if (suits_winograd()) return run_winograd();
-    }
-    run_direct();
+  Layout choose_layout() const {
+    Layout layout(c_.batch, c_.axes, transposed_);
+    const auto [thin, at_once] = depth_of(layout);
+    const int64_t inner = layout.inner().phases;
+    const int64_t lanes = kSumBytes / (2 * sizeof(Real) * inner * at_most(kRowMultiple, channels_));
+    layout.choose(
+        std::clamp<int64_t>(lanes / kSlack * kSlack, kSlack, kMostLanes), [&](const Layout& l) {
+          const double tasks = ceil_div(channels_, most_rows(l, inner));
+          const double sums = thin ? 2 * round_up(l.lanes, kSlack) / 16 : product_cost(l);
+          return l.blocks * crowding(3.0 * sizeof(Real) * l.channel_size * at_once) *
+                 (double(channels_) * source_channels_ * l.taps * (sums + kWeightCost) +
+                  tasks * (source_channels_ * l.packing_cost(channels_last_) + kTaskCost));
+        });
+    return layout;
+  }
+
+  double cost(const Layout& l) const {
+    const double together = groups_at_once(c_.groups, channels_);
+    const double weights = double(channels_) * source_channels_ * l.taps;
+    const double vectors = weights * l.blocks * ceil_div(l.lanes, vector_lanes<Real>());
+    const double products = vectors * (depth_of(l).thin ? 3.7 : takes_all_terms() ? 2.4 : 1.6);
+    const double transposed =
+        channels_last_ ? round_up(source_channels_ * together, 4) * l.channel_size : 0;
+    const double packing = 0.28 * source_channels_ * l.packing_cost(channels_last_) +
+                           (3 * transposed + 30 * l.lines() + 420 * l.copies) / together;
+    const double results = double(channels_) * l.phases.size() * (3.6 * l.lanes + 150);
+    const double tasks = ceil_div(channels_, most_rows(l, l.inner().phases));
+    return c_.groups *
+           (products + l.blocks * (tasks * packing + results) + weights * (transposed_ ? 12 : 4.5));
+  }
+
+  void run(const Layout& layout) const {
+    const auto [thin, at_once] = depth_of(layout);
+    const int64_t inner = layout.inner().phases;
+    std::unique_ptr<Real[]> rearranged;
+    const std::vector<Phase<Real>> phases = phases_of(c_, layout, rearranged, threads_);
+    const bool guarded = sizeof(Real) == 8 || c_.precision == Precision::kHighest;
+    const bool with_sum =
+        !thin && takes_all_terms() && (!guarded || is_balanced(c_, layout.taps, threads_));
+    // If all channels fit, the phases share one packing. Else it takes whole blocks of depth.
+    const int64_t all = groups_at_once(c_.groups, channels_) * source_channels_;
+    const int64_t fit = channels_that_fit<Real>(layout.channel_size);
+    const int64_t wanted = phases.size() > 1 || all > source_channels_ ? fit : at_most(fit, 16);
+    const int64_t capacity = all <= wanted ? all : at_least(1, wanted / at_once) * at_once;
+    const auto& kernels = active<ConvKernels<Real>>();
+    for_each_block(
+        layout, inner, {.capacity = capacity, .with_sum = with_sum}, kernels.direct_bytes,
+        [&](ImageTask<Real>& task, Patches<Real>& source, int64_t block, void* workspace) {
+          task.thin = thin, task.channels_at_once = at_once;
+          for (size_t phase = 0; phase < phases.size(); phase += inner) {
+            task.phases = &phases[phase];
+            if (aim(task, layout, block, phase / inner)) kernels.direct(task, source, workspace);
+          }
+        });
   }
 
  private:
@@ -131,103 +180,34 @@ class ImagePlan {
     return taps;
   }
 
-  void run_direct() const {
-    Layout blank(c_.batch, c_.axes, transposed_);
-    const int64_t taps = phase_taps(blank), depth = source_channels_ * taps,
-                  inner = blank.inner().phases;
+  struct DepthBlocks {
+    bool thin;
+    int64_t channels_at_once;
+  };
+
+  DepthBlocks depth_of(const Layout& l) const {
+    const int64_t taps = phase_taps(l), depth = source_channels_ * taps;
     // The thin kernel does not carry its sums, so it takes no long ones.
     const bool thin = depth < 16 || (channels_ <= 2 && depth <= 4096);
-    const int64_t at_once = channels_at_once((thin ? kThinDepth : kPatchDepth) / taps);
-    const Layout& layout = cached_layout(c_, image_, false, [&] {
-      const int64_t lanes =
-          kSumBytes / (2 * sizeof(Real) * inner * at_most(kRowMultiple, channels_));
-      blank.choose(
-          std::clamp<int64_t>(lanes / kSlack * kSlack, kSlack, kMostLanes), [&](const Layout& l) {
-            const double tasks = ceil_div(channels_, most_rows(l, inner));
-            const double sums = thin ? 2 * round_up(l.lanes, kSlack) / 16 : product_cost(l);
-            return l.blocks * crowding(3.0 * sizeof(Real) * l.channel_size * at_once) *
-                   (double(channels_) * source_channels_ * l.taps * (sums + kWeightCost) +
-                    tasks * (source_channels_ * l.packing_cost(channels_last_) + kTaskCost));
-          });
-      return blank;
-    });
-
-    std::unique_ptr<Real[]> rearranged;
-    const std::vector<Phase<Real>> phases = phases_of(c_, layout, rearranged);
-    const bool guarded = sizeof(Real) == 8 || c_.precision == Precision::kHighest;
-    const bool with_sum = !thin && takes_all_terms() && (!guarded || is_balanced(c_, layout.taps));
-    // If all channels fit, the phases share one packing. Else it takes whole blocks of depth.
-    const int64_t all = groups_at_once(c_.groups, channels_) * source_channels_;
-    const int64_t fit = channels_that_fit<Real>(layout.channel_size);
-    const int64_t wanted = phases.size() > 1 || all > source_channels_ ? fit : at_most(fit, 16);
-    const int64_t capacity = all <= wanted ? all : at_least(1, wanted / at_once) * at_once;
-    const auto& kernels = active<ConvKernels<Real>>();
-    for_each_block(
-        layout, inner, {.capacity = capacity, .with_sum = with_sum}, kernels.direct_bytes,
-        [&](ImageTask<Real>& task, Patches<Real>& source, int64_t block, void* workspace) {
-          task.thin = thin, task.channels_at_once = at_once;
-          for (size_t phase = 0; phase < phases.size(); phase += inner) {
-            task.phases = &phases[phase];
-            if (aim(task, layout, block, phase / inner)) kernels.direct(task, source, workspace);
-          }
-        });
-  }
-
-  // Winograd mixes neighbouring pixels, so an output's error is not bounded by its own terms, as
-  // "highest" promises. With few channels or pixels its transforms cost more than it saves.
-  bool suits_winograd() const {
-    const auto plain = [&](int axis, int64_t taps) {
-      return c_.axes[axis].taps == taps && c_.axes[axis].stride == 1 && c_.axes[axis].dilation == 1;
-    };
-    return c_.precision != Precision::kHighest && takes_all_terms() && plain(0, 1) && plain(1, 3) &&
-           plain(2, 3) && at_most(source_channels_, channels_) >= 16 &&
-           c_.batch * c_.axes[0].narrow * c_.axes[1].narrow * c_.axes[2].narrow >= 256;
-  }
-
-  void run_winograd() const {
-    const auto at_once = [&](const Layout& l) {
-      return channels_at_once(
-          std::clamp<int64_t>(kPatchBytes / (48 * l.lanes + 8 * l.channel_size), 32, kPatchDepth));
-    };
-    const Layout& layout = cached_layout(c_, image_, true, [&] {
-      Layout made = Layout::of_winograd(c_.batch, c_.axes, transposed_);
-      made.choose(kWinogradLanes, [&](const Layout& l) {
-        const double tasks = ceil_div(channels_, most_rows(l, 4)), vectors = ceil_div(l.lanes, 16);
-        const double products = source_channels_ * (product_cost(l) + kWeightCost);
-        const double additions = 12 * vectors * ceil_div(source_channels_, at_once(l));
-        const double transforms = l.packing_cost(channels_last_) + 16 * 12 * vectors;
-        return l.blocks * crowding((48.0 * l.lanes + 8 * l.channel_size) * at_once(l)) *
-               (16 * channels_ * (products + additions) +
-                tasks * (source_channels_ * transforms + kTaskCost));
-      });
-      return made;
-    });
-    std::unique_ptr<float[]> transformed;
-    const Phase<float> window{
-        winograd_weights(c_, channels_, source_channels_, threads_, transformed),
-        layout.phases[0].places.data(), layout.taps};
-    const auto& kernels = active<ConvKernels<float>>();
-    for_each_block(
-        layout, 4, {.capacity = at_once(layout)}, kernels.winograd_bytes,
-        [&](ImageTask<float>& task, Patches<float>& source, int64_t block, void* workspace) {
-          task.phases = &window, task.channels_at_once = source.capacity;
-          aim(task, layout, block, 0);
-          kernels.winograd(task, source, workspace);
-          kernels.unpack(task);
-          task.sums += 4 * task.sums_pitch * (task.last - task.first);
-          if (aim(task, layout, block, 1)) kernels.unpack(task);
-        });
+    return {thin, channels_at_once((thin ? kThinDepth : kPatchDepth) / taps)};
   }
 };
 
 }  // namespace
 
 template <typename Real>
-void run(const Convolution<Real>& c, Threads threads) {
-  c.result == kWeight ? run_weight(c, threads) : ImagePlan<Real>(c, threads).run();
+DirectPlan DirectImage<Real>::plan(const Convolution<Real>& c) {
+  const ImagePlan<Real> image(c, {1});
+  Layout layout = image.choose_layout();
+  return {image.cost(layout), std::move(layout)};
 }
 
-template void run(const Convolution<float>&, Threads);
-template void run(const Convolution<double>&, Threads);
+template <typename Real>
+void DirectImage<Real>::run(const Convolution<Real>& c, const Layout& layout, Threads threads) {
+  ImagePlan<Real>(c, threads).run(layout);
+}
+
+template struct DirectImage<float>;
+template struct DirectImage<double>;
 
 }  // namespace cplx

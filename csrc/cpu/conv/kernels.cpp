@@ -4,7 +4,6 @@
 #include "../product/matrices.h"
 #include "dots.h"
 #include "thin.h"
-#include "winograd.h"
 
 namespace cplx::CPLX_UNIT {
 namespace {
@@ -62,10 +61,6 @@ void direct(const ImageTask<Real>& task, Patches<Real>& source, void* workspace)
 }  // namespace cplx::CPLX_UNIT
 
 namespace cplx {
-CPLX_KERNELS(ConvKernels) = {sizeof(CPLX_UNIT::Workspace),
-                             sizeof(CPLX_UNIT::WinogradWorkspace),
-                             CPLX_UNIT::direct,
-                             CPLX_UNIT::kDouble ? nullptr : CPLX_UNIT::winograd,
-                             CPLX_UNIT::unpack,
-                             CPLX_UNIT::weight_task};
+CPLX_KERNELS(ConvKernels) = {CPLX_UNIT::kLanes, sizeof(CPLX_UNIT::Workspace), CPLX_UNIT::direct,
+                             CPLX_UNIT::finish_block, CPLX_UNIT::weight_task};
 }

@@ -34,7 +34,7 @@ struct Patches {
 // Kernels read and write up to this many reals past the lanes that they need.
 constexpr int kSlack = 64;
 // The most lanes in a block, and the most bytes in the sums of all its rows.
-constexpr int kMostLanes = 1024, kWinogradLanes = 256, kSumBytes = 3 << 17;
+constexpr int kMostLanes = 1024, kSumBytes = 3 << 17;
 // The widest tile of any instruction set.
 constexpr int kTileLanes = 32;
 // The longest blocks of depth. The thin kernel adds both of a part's products into one sum.
@@ -86,11 +86,11 @@ constexpr int kNarrowStrip = 24;
 
 template <typename Real>
 struct ConvKernels {
-  int64_t direct_bytes, winograd_bytes;  // of workspace
+  int lanes;
+  int64_t direct_bytes;  // of workspace
   void (*direct)(const ImageTask<Real>&, Patches<Real>& source, void* workspace);
-  // Leaves the sums of all four phases, for `unpack` to take two at a time into the image.
-  void (*winograd)(const ImageTask<Real>&, Patches<Real>& source, void* workspace);
-  void (*unpack)(const ImageTask<Real>&);
+  // Takes sums through the epilogue into a block of an image. Their view starts at its corner.
+  void (*finish)(const EpilogueOf<Real>&, const Block&, const ViewOf<Real>& sums);
   void (*weight)(const WeightTask<Real>&, Patches<Real>& wide, Patches<Real>& narrow);
 };
 

@@ -61,17 +61,6 @@ Layout::Layout(int64_t batch, const SpatialAxis* spatial, bool transposed) : tap
   }
 }
 
-Layout Layout::of_winograd(int64_t batch, const SpatialAxis* spatial, bool transposed) {
-  Layout layout(batch, spatial, transposed);
-  for (GridAxis* axis : {&layout.axes[2], &layout.axes[3]}) {
-    const int64_t first = std::min(axis->taps[0].offset, axis->taps[2].offset);
-    axis->grid = ceil_div(axis->target, 2), axis->step = axis->phases = 2;
-    axis->taps = {{first, 0}, {first + 1, 0}, {first + 2, 0}, {first + 3, 0}};
-  }
-  layout.taps = 16;
-  return layout;
-}
-
 std::vector<Layout::Choice> Layout::choices(int64_t most_lanes) const {
   std::vector<Choice> all;
   for (int separate = 0; separate < kAxes; ++separate) {

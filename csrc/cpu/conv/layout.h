@@ -41,9 +41,6 @@ class Layout {
   // The source is the wide image, unless `transposed`.
   Layout(int64_t batch, const SpatialAxis* spatial, bool transposed);
 
-  // For F(2x2, 3x3): a position is a square of 2x2 results, which reads a window of 4x4.
-  static Layout of_winograd(int64_t batch, const SpatialAxis* spatial, bool transposed);
-
   // Chooses blocks of at most `most_lanes`, for which cost(*this) is least.
   template <typename Cost>
   void choose(int64_t most_lanes, Cost cost) {
@@ -67,6 +64,7 @@ class Layout {
   int64_t lanes, copies, copy_size, channel_size, blocks, taps;
 
   const GridAxis& inner() const { return axes[kAxes - 1]; }
+  int64_t lines() const { return channel_size / (inner().block + inner().halo); }
   // An estimate, in cycles, for one channel of one block.
   double packing_cost(bool channels_last) const;
 

@@ -34,7 +34,7 @@ void unpack_channels_first(const ImageTask<Real>& t) {
   const auto flush = [&] {
     for (int64_t channel = t.first; channel < t.last; ++channel) {
       const SumRows even = sums_of(t, 0, channel), odd = sums_of(t, phases > 1, channel);
-      finish_pieces(t.epilogue, channel, pieces, count, [&](int i) {
+      finish_pieces(t.epilogue, channel, pieces, count, 1, [&](int i) {
         const uint64_t start = starts[i];
         if constexpr (kPhases == 1) return even.get(start);
         if constexpr (kPhases == 2) {
@@ -111,6 +111,23 @@ inline void unpack(const ImageTask<Real>& t) {
   t.phase_count == 1   ? unpack_channels_first<1>(t)
   : t.phase_count == 2 ? unpack_channels_first<2>(t)
                        : unpack_channels_first<0>(t);
+}
+
+// The lanes run over pixels if those are adjacent and not few, and otherwise over channels.
+inline void finish_block(const Epilogue& image, const Block& b, const View& of_channels) {
+  const bool by_pixels =
+      has_dense_rows(image.y) ? b.cols >= at_most(b.rows, kLanes / 2) : b.rows == 1;
+  const Epilogue e = by_pixels ? image : with_views(image, transposed<Real>);
+  const View sums = by_pixels ? of_channels : transposed(of_channels);
+  const Block block = by_pixels ? b : Block{b.group, b.col, b.row, b.cols, b.rows};
+  // A channel has its own bias, so rows of pixels go one at a time.
+  const int64_t step = by_pixels ? 1 : kStage / 2;
+  for (int64_t first = 0; first < block.rows; first += step) {
+    const Block tile{b.group, block.row + first, block.col, at_most(step, block.rows - first),
+                     block.cols};
+    finish_from(e, tile,
+                [&](int row, int col) { return read(sums, first + row, col, block.cols - col); });
+  }
 }
 
 }  // namespace cplx::CPLX_UNIT

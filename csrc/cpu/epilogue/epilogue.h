@@ -95,17 +95,17 @@ CPLX_INLINE void finish_from(const Epilogue& e, const Block& tile, Sums sums) {
 // The same for sums that lie in memory row after row, `pitch` vectors apart.
 void finish(const Epilogue& e, const Block& tile, const Complex* sums, int pitch);
 
-// At most a vector of adjacent columns.
+// At most a vector of columns.
 struct Piece {
   int64_t group, col;
   int count;
 };
 
 // Ends at most kStage pieces of a row that has one bias and one parameter in all its groups, as an
-// image's channel has. sums(i) gives piece i.
+// image's channel has. sums(i) gives piece i, whose columns are `step` apart.
 template <typename Sums>
 CPLX_INLINE void finish_pieces(const Epilogue& e, int64_t row, const Piece* pieces, int count,
-                               Sums sums) {
+                               int64_t step, Sums sums) {
   const auto of_row = [&](const View& view, Complex otherwise) {
     if (!view.data) return otherwise;
     const Real* p = offset(view, 0, row, 0).data;
@@ -123,6 +123,12 @@ CPLX_INLINE void finish_pieces(const Epilogue& e, int64_t row, const Piece* piec
         write(groups, pieces[i].group, pieces[i].col, pieces[i].count, stage[i]);
       }
     };
+    for (int i = 0; step > 1 && i < count; ++i) {
+      View spread = offset(out, pieces[i].group, row, pieces[i].col);
+      spread.col_stride *= step;
+      write(spread, 0, 0, pieces[i].count, stage[i]);
+    }
+    if (step > 1) return;
     out.complex ? write_all({data, 0, out.group_stride, 2})
                 : write_all({data, 0, out.group_stride, 1, false});
   };

@@ -92,25 +92,3 @@ def test_autocast_changes_nothing(backend):
     with torch.autocast(backend.type, dtype=torch.bfloat16):
         y = ours(x, weight)
     assert torch.equal(y, ours(x, weight))
-
-
-@pytest.mark.parametrize(
-    ("shape", "outputs", "options"),
-    [
-        ((1, 16, 18, 18), 16, {}),
-        ((3, 33, 11, 13), 17, {"padding": 1}),
-        ((1, 70, 5, 601), 50, {"padding": (3, 0)}),
-        ((40, 40, 5, 4), 50, {"padding": 1, "groups": 2}),
-        ((2, 17, 3, 9, 8), 19, {"padding": 1}),
-    ],
-)
-@pytest.mark.parametrize("last", [False, True])
-@both_directions
-def test_winograd_is_far_within_the_limit_of_high(
-    hardware, shape, outputs, options, last, transposed
-):
-    kernel = (1, 3, 3)[2 - len(shape) :]
-    groups = options.get("groups", 1)
-    arguments = operands(shape, outputs, kernel, hardware, groups, transposed, last=last)
-    limit = 5e-6 if hardware.type == "cpu" else LIMITS["high"]
-    check(*arguments, "gelu", limit, "high", transposed=transposed, **options)

@@ -9,6 +9,7 @@ import cplx_kernels as ck
 from cplx_kernels._ops.activation.table import ACTIVATIONS
 from cplx_kernels._runtime import backends
 from tests.ops.conv.definitions import LAST, channels_last, check, exact, operands, ours
+from tests.ops.conv.routes import ROUTES, taking
 from tests.oracle import activation_for, assert_close, randn, widen
 
 both_formats = pytest.mark.parametrize("last", [False, True], ids=["first", "last"])
@@ -41,7 +42,7 @@ def test_one_real_operand(backend, real, channels, name, last, transposed):
     check(*arguments, name, transposed=transposed, stride=(1, 2))
 
 
-#: Input, outputs, kernel and options, for each route and each way of cutting the work.
+#: Input, outputs, kernel and options, for each way in which the direct route cuts its work.
 LAYERS = {
     "several depth blocks": ((2, 50, 9, 21), 29, (3, 3), {"padding": 1}),
     "several row tasks": ((1, 5, 20, 40), 300, (2, 2), {}),
@@ -81,7 +82,8 @@ def test_layers(hardware, layer, last, transposed):
     arguments = operands(
         shape, outputs, kernel, hardware, options.get("groups", 1), transposed, last=last
     )
-    check(*arguments, "gelu", transposed=transposed, **options)
+    with taking("direct"):
+        check(*arguments, "gelu", transposed=transposed, **options)
 
 
 @st.composite
@@ -116,13 +118,15 @@ def layers(draw):
 
 @pytest.mark.parametrize("route", ["cpu", "reference"])
 @settings(max_examples=100, suppress_health_check=list(HealthCheck))
-@given(layer=layers(), double=st.booleans(), choice=st.integers(0, 5))
-def test_any_layer(route, layer, double, choice):
+@given(
+    layer=layers(), double=st.booleans(), choice=st.integers(0, 5), way=st.sampled_from(ROUTES[:2])
+)
+def test_any_layer(route, layer, double, choice, way):
     made, kinds, options = layer
     torch.manual_seed(0)
     names = backends.cpu_backends() if route == "cpu" else ["reference"]
     arguments = [widen(t) if double else t for t in operands(*made, **kinds)]
-    with backends.forced(names[choice % len(names)]):
+    with backends.forced(names[choice % len(names)]), taking(way):
         check(
             *arguments, limit=1e-14 if double else 3e-6, transposed=kinds["transposed"], **options
         )
