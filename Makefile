@@ -89,8 +89,10 @@ other-triton: $(VENV)/.tools
 	PYTHON=$(BIN)/python tests/gpu/other_triton.sh 3.6
 
 # Uses the Python that is there, with its torch and Triton, and needs no network.
+MINUTES ?= 8
+DEVICE ?= cuda
 gpu:
-	PYTHON=$(PYTHON) scripts/gpu.sh $(OUT)
+	$(PYTHON) -m scripts.gpu.run $(STAGES) --out "$(OUT)" --minutes $(MINUTES) --device $(DEVICE)
 
 # The kernels' values on 64-bit Arm, cross-compiled and emulated.
 .PHONY: arm

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch_models import SplitReLU
 
 import cplx_kernels as ck
 from cplx_kernels._cli import environment
@@ -20,11 +21,6 @@ from cplx_kernels._cli.bench.results import figure
 
 IMAGES = [(4, 64, 32, 199), (64, 16, 32, 32), (2, 32, 256, 256)]
 FORMATS = {"first": torch.contiguous_format, "last": torch.channels_last}
-
-
-class SplitReLU(nn.Module):
-    def forward(self, z: Tensor) -> Tensor:
-        return torch.complex(z.real.relu(), z.imag.relu())
 
 
 def peer(path: str, *arguments: Any) -> nn.Module | None:

@@ -1,4 +1,4 @@
-"""Times a training step of other people's models, as they are and after `ck.accelerate`."""
+"""Times a training step of whole models, as they are and after `ck.accelerate`."""
 
 import argparse
 import copy
@@ -11,8 +11,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 import memory
+import real_models
 import torch
-from real_models import MODELS
+import torch_models
 from torch import Tensor, nn
 
 import cplx_kernels as ck
@@ -21,6 +22,7 @@ from cplx_kernels._cli.bench import contention
 from cplx_kernels._cli.bench.results import figure
 from cplx_kernels._cli.bench.timing import interleave
 
+MODELS = real_models.MODELS | torch_models.MODELS
 #: On Intel processors subnormal numbers take most of WIRE's own step, so it is also timed without.
 FLUSHED = "wire-flushed"
 #: Outputs, gradients and buffers must agree to this relative error, or nothing is timed.

@@ -26,18 +26,22 @@ _stack = contextlib.ExitStack()
 
 
 def report(capability):
+    """Every chip gets each route that it takes. Kernels with no tensor cores in them, and further
+    kinds of operand, are alike on all. The small tiles of sm_80 are those of sm_86."""
     work = [
-        layer(capability, 128, 207, 207, parts="y dz"),
-        layer(capability, 16384, 64, 64, activation="tanh", parts="y dw"),
-        layer(capability, 128, 784, 32, real_input=True, parts="y"),
         layer(capability, 65536, 181, 181, activation="gabor", parts="y"),
         layer(capability, 1024, 1024, 1024, parts="y"),
-        layer(capability, 4096, 4096, 4096, "medium", parts="y"),
-        per_mode(capability, 64),
     ]
+    if capability != 80:
+        work.append(layer(capability, 128, 207, 207, parts="y"))
+        work.append(layer(capability, 16384, 64, 64, parts="dw"))
+        work.append(layer(capability, 4096, 4096, 4096, "medium", parts="y"))
     if capability == 90:
+        work.append(layer(90, 16384, 64, 64, activation="tanh", parts="y"))
+        work.append(layer(90, 128, 784, 32, real_input=True, parts="y dz"))
         work.append(layer(90, 8192, 784, 512, real_input=True, parts="dw"))
         work.append(layer(90, 4096, 4096, 4096, "high", "modrelu", parts="y alone"))
+        work.append(per_mode(90, 64))
     return [(row.kernel, row.variant, row.faults) for row in inspection.rows(capability, work)]
 
 

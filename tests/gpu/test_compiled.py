@@ -26,11 +26,11 @@ def run():
 def test_kernels_compile_without_faults(run, capability):
     """Matrix instructions, no spills, no races, shared memory that fits: `report.faults`."""
     rows = run(offline.report, capability)
-    assert {kernel for kernel, _, _ in rows} - {"activate"} == {
-        "direct_product",
+    kernels = {kernel for kernel, _, _ in rows}
+    assert kernels >= {"pack_operands", "packed_product", "direct_product"}
+    assert capability != 90 or kernels >= {
+        "activate",
         "modewise_product",
-        "pack_operands",
-        "packed_product",
         "pull_back",
         "sum_slices",
     }

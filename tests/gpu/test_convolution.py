@@ -14,7 +14,7 @@ import cplx_kernels as ck
 from cplx_kernels._ops.conv import augmented, vendor
 from cplx_kernels._runtime import backends, trust
 from tests.ops.conv.definitions import channels_last, check, exact, operands, ours
-from tests.oracle import assert_close, assert_matches, randn, widen
+from tests.oracle import assert_close, assert_matches, randn
 
 aten = torch.ops.aten
 CONVOLUTIONS = aten.convolution, aten._convolution, aten.convolution_backward
@@ -186,14 +186,15 @@ def test_random_layers_in_each_form(form, path, cpu_as_card, monkeypatch):
 
 
 @pytest.mark.usefixtures("cpu_as_card")
-@pytest.mark.parametrize(("channels", "groups", "taps"), [(4, 1, 3), (4, 4, 3), (2, 1, 1)])
-def test_the_plain_path_can_be_traced_and_transformed(channels, groups, taps):
-    layer = ck.nn.Conv1d(channels, channels, taps, 2, groups=groups, precision="high")
-    x, weight, bias = randn(3, channels, 9), *layer.parameters()
-    expected = exact(widen(x), widen(weight), widen(bias), stride=2, groups=groups)
+@pytest.mark.parametrize(
+    ("kind", "groups", "taps"), [("Conv1d", 1, 3), ("Conv1d", 4, 3), ("ConvTranspose1d", 1, 1)]
+)
+def test_the_plain_path_can_be_traced_and_transformed(kind, groups, taps):
+    layer, x = getattr(ck.nn, kind)(4, 4, taps, 2, groups=groups, precision="high"), randn(3, 4, 9)
+    expected = layer(x)
     with backends.forced("reference"):
         compiled = torch.compile(layer, fullgraph=True, dynamic=True, backend="eager")
-        exported = torch.export.export(layer, (x,)).module()
+        exported = torch.export.export(layer, (x,)).run_decompositions({}).module()
         for function in (compiled, exported, torch.vmap(layer)):
             assert_close(function(x), expected)
     assert trust._verdicts

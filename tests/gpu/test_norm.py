@@ -6,7 +6,7 @@ import torch
 import cplx_kernels as ck
 from cplx_kernels import gpu
 from cplx_kernels._ops.norm import definition
-from cplx_kernels.gpu import norm
+from cplx_kernels.gpu import norm, replay
 from tests.ops.norm.cases import assert_layer_matches, channels_last, correlated, trained
 from tests.oracle import assert_close
 
@@ -22,7 +22,8 @@ pytestmark = pytest.mark.parametrize("kernel", ["triton"], indirect=True)
     ],
     ids=["first", "last", "rows"],
 )
-def test_programs_of_several_steps(card, kernel, monkeypatch, layer, shape, layout):
+def test_programs_of_several_steps(kernel, monkeypatch, layer, shape, layout):
+    monkeypatch.setattr(replay, "_replays", {})
     monkeypatch.setattr(norm, "_WARPS", 1)
     monkeypatch.setattr(norm, "_MOST_STEPS", 2)
     assert_layer_matches(trained(layer(), kernel), layout(correlated(*shape, device=kernel)))

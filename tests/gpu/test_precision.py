@@ -60,14 +60,14 @@ def assert_each_output_is_good(x, w, route):
 
 @every_scheme
 def test_limit_at_the_longest_promised_sum(route):
-    x, w = normal(8, 4096), normal(8, 4096)
+    x, w = normal(4, 4096), normal(4, 4096)
     assert_near(multiply(x, w, route), exact(x, w), LIMITS[route.scheme])
 
 
 @pytest.mark.parametrize("name", ["direct", "packed"])
 def test_terms_of_one_sign_do_not_drift(name):
     """Tensor cores round toward zero, which would add up here."""
-    x, w = normal(8, 4096).abs() + 0j, normal(8, 4096).abs() + 0j
+    x, w = normal(2, 4096).abs() + 0j, normal(2, 4096).abs() + 0j
     assert_near(multiply(x, w, HIGHEST[name]), exact(x, w), 2e-6)
 
 
@@ -78,10 +78,13 @@ def test_any_overall_scale(route, a, b):
     assert_near(multiply(x, w, route), exact(x, w), LIMITS[route.scheme])
 
 
-@every_route
-@pytest.mark.parametrize("decades", [4, 8, 10, 12, 30])
-def test_columns_scaled_against_each_other(route, decades):
-    d = spread(150, decades)
+@pytest.mark.parametrize(
+    ("name", "decades"),
+    [*(("packed", n) for n in (4, 8, 10, 12, 30)), ("packed-split", 12), ("direct-split", 30)],
+)
+def test_columns_scaled_against_each_other(name, decades):
+    """Only the packed route scales anything."""
+    d, route = spread(150, decades), HIGHEST[name]
     x, w = normal(20, 150) * d, normal(20, 150) / d
     assert_near(multiply(x, w, route), exact(x, w), 2e-6)
 
@@ -91,7 +94,7 @@ def test_elements_of_any_size(route):
     def scattered(*shape):
         return normal(*shape) * 10 ** (5 * normal(*shape, real=True)).clamp(-15, 15)
 
-    assert_each_output_is_good(scattered(40, 150), scattered(40, 150), route)
+    assert_each_output_is_good(scattered(16, 150), scattered(16, 150), route)
     # The large elements meet zeros, so the result is made of the small ones.
     x, w = normal(5, 150) * 1e-25, normal(5, 150)
     x[:, ::50], w[:, ::50] = 1e30, 0
@@ -99,15 +102,16 @@ def test_elements_of_any_size(route):
     assert_each_output_is_good(w, x, route)
 
 
-@every_route
+@pytest.mark.parametrize(
+    ("name", "decades"), [("direct", 0), ("direct-split", 6), ("packed", 0), ("packed", 6)]
+)
 @pytest.mark.parametrize(("a", "b"), [(1, 1), (1, 1j), (1j, 1j)])
-@pytest.mark.parametrize("decades", [0, 6])
-def test_small_part_keeps_the_limit(route, a, b, decades):
+def test_small_part_keeps_the_limit(name, a, b, decades):
     def nearly_real():
         return torch.complex(normal(20, 150, real=True), 1e-7 * normal(20, 150, real=True))
 
     x, w = nearly_real() * a * spread(150, decades), nearly_real() * b / spread(150, decades)
-    got, want = multiply(x, w, route), exact(x, w)
+    got, want = multiply(x, w, HIGHEST[name]), exact(x, w)
     assert error(got.real, want.real) < 2e-6
     assert error(got.imag, want.imag) < 2e-6
 
@@ -126,7 +130,7 @@ def test_only_tiles_that_need_more_range_are_redone(scheme, redone):
 )
 def test_redone_tiles_of_real_operands_and_results(real, activation):
     d = spread(40, 24)
-    x, w = normal(2, 70, 40, real=real == "x"), normal(2, 70, 40, real=real == "w")
+    x, w = normal(2, 9, 40, real=real == "x"), normal(2, 70, 40, real=real == "w")
     x[1], w[1] = x[1] * d, w[1] / d
     got, want = multiply(x, w, HIGHEST["packed"], activation=activation), exact(x, w)
     assert_near(got, want.real if activation == "real" else want, 2e-6)

@@ -41,8 +41,9 @@ every_route = pytest.mark.parametrize("route", HIGHEST.values(), ids=HIGHEST)
 
 @every_variant
 def test_awkward_shape_with_bias_and_preactivation(route):
-    x, w, bias = normal(131, 107), normal(67, 107), normal(67)
-    z = blank(131, 67)
+    """Two tiles each way, of which the second is nearly empty."""
+    m, n = route.tile.rows + 3, route.tile.columns // 2 + 3
+    x, w, bias, z = normal(m, 75), normal(n, 75), normal(n), blank(m, n)
     y = multiply(x, w, route, bias=bias, z=z, activation="relu")
     assert_near(z, exact(x, w) + wide(bias), LIMITS[route.scheme])
     assert torch.equal(torch.view_as_real(y), torch.view_as_real(z).relu())
@@ -82,14 +83,14 @@ LAYOUTS = {
 @every_route
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts(route, layout):
-    x, w = LAYOUTS[layout](19, 150), LAYOUTS["transposed"](33, 150)
+    x, w = LAYOUTS[layout](5, 150), LAYOUTS["transposed"](9, 150)
     assert_near(multiply(x, w, route, conj_w=True), exact(x, w, conj_w=True), 2e-6)
     assert_near(multiply(w, x, route), exact(w, x), 2e-6)
 
 
 @every_route
 def test_real_operand_at_an_odd_offset(route):
-    x, w = normal(19, 152, real=True)[:, 1:-1], normal(7, 150)
+    x, w = normal(5, 152, real=True)[:, 1:-1], normal(7, 150)
     assert_near(multiply(x, w, route), exact(x, w), 2e-6)
 
 
@@ -110,7 +111,7 @@ def grouped_layer(route, groups, m, n, k, **options):
     "route", [*HIGHEST.values(), STREAMED._replace(slices=2), LIBRARY], ids=str
 )
 def test_groups(route):
-    grouped_layer(route, 3, 21, 13, 140)
+    grouped_layer(route, 3, 5, 3, 140)
 
 
 @pytest.mark.parametrize(

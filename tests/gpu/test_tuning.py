@@ -72,7 +72,7 @@ def test_a_busy_machine_stores_nothing(card, kernel, monkeypatch, capsys):
     output = capsys.readouterr().out
     assert (output.count("void, so"), output.count("WRONG")) == (3, 0)
     assert "machine is busy" in output
-    assert not card.folder.exists()
+    assert not (card.folder / winners.FILE).exists()
 
 
 def test_a_cpu_cannot_be_tuned(capsys):

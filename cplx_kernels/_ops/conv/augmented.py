@@ -200,29 +200,35 @@ def contract(
     )
     # With channels last, oneDNN's kernels for one tap and a stride corrupt memory. So the pixels
     # that such a layer reads are picked out by hand.
-    picked: tuple[Any, ...] = ()
-    if max(taps) == 1 and max(stride) > 1:
-        picked, stride = (..., *(slice(None, None, step) for step in stride)), ones
+    picked = max(taps) == 1 and max(stride) > 1
+    steps, stride = (stride, ones) if picked else (ones, stride)
     # Torch pads both ends alike, and takes any excess under a stride; the rest is done by hand.
     by_hand = [n for i in reversed(range(axes)) for n in (padding[i], padding[i] - excess[i])]
     if picked or not all(0 <= excess[i] < stride[i] for i in range(axes)):
-        wide = [wide[i] + 2 * padding[i] - excess[i] for i in range(axes)]
+        wide = [(wide[i] + 2 * padding[i] - excess[i] - 1) // steps[i] + 1 for i in range(axes)]
         padding = excess = zeros
     else:
         by_hand = []
-    if result != "wide":
-        a = _padded(a, by_hand)[picked]
-    size = size if result != "wide" else narrow if picked else wide
+    if result != "wide" and by_hand:
+        a = _padded(a, by_hand)[(..., *(slice(None, None, step) for step in steps))]
+    size = wide if result == "wide" else size
     call = Contraction(result, tuple(size), stride, padding, dilation, excess, groups, False, None)
     autocast = torch.amp.is_autocast_available(a.device.type)
     with torch.autocast(a.device.type, enabled=False) if autocast else nullcontext():
         y = _sums(a, b, call, precision)
-    if result != "wide":
+    if result != "wide" or not by_hand:
         return y
-    if picked:
-        values, y = y, y.new_zeros((*y.shape[:2], *wide))
-        y[picked] = values
-    return _padded(y, [-n for n in by_hand])
+    return _padded(_spread(y, steps), [-n for n in by_hand])
+
+
+def _spread(y: Tensor, steps: Sequence[int]) -> Tensor:
+    """With zeros between the pixels, so that they lie `steps` apart."""
+    for axis, step in enumerate(steps, 2):
+        if step > 1:
+            zeros = [torch.zeros_like(y)] * (step - 1)
+            y = torch.stack([y, *zeros], axis + 1).flatten(axis, axis + 1)
+            y = y.narrow(axis, 0, y.shape[axis] - step + 1)
+    return y
 
 
 def _padded(x: Tensor, amounts: list[int]) -> Tensor:
