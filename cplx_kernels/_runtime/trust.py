@@ -4,6 +4,7 @@ Compilers and vendors' libraries have bugs, and no test of ours has seen this ca
 torch's own ops joins with `checked`. A Triton plan joins with a probe: see `gpu/probes.py`.
 """
 
+import contextlib
 import functools
 import warnings
 from collections.abc import Callable, Hashable
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map
 
 from cplx_kernels._runtime.checks import ERROR_LIMITS
 
@@ -32,7 +34,8 @@ class Random(NamedTuple):
 
     shape: tuple[int, ...]
     dtype: torch.dtype = torch.complex64
-    scale: float = 1.0
+    #: None is 1. torch.compile would make a default number symbolic.
+    scale: float | None = None
     channels_last: bool = False
     requires_grad: bool = True
 
@@ -40,7 +43,7 @@ class Random(NamedTuple):
         values = torch.randn(self.shape, dtype=self.dtype, device="cpu", generator=generator)
         if self.channels_last:
             values = values.movedim(1, -1).contiguous().movedim(-1, 1)
-        return (self.scale * values).requires_grad_(self.requires_grad)
+        return ((self.scale or 1) * values).requires_grad_(self.requires_grad)
 
 
 def widened(value: Any) -> Any:
@@ -55,28 +58,24 @@ def error_of(found: Any, expected: Any) -> float:
     """The largest relative error among some tensors, in norm or in one element. It may be NaN."""
     errors = []
     for actual, truth in zip(found, expected, strict=True):
-        size, error = truth.detach().abs(), (widened(actual) - truth).detach().abs()
+        size, error = (t.detach().abs().double() for t in (truth, widened(actual) - truth))
         errors += [error.norm() / (size.norm() + 1e-300), error.max() / (2 * size.max() + 1e-300)]
     return float(torch.stack(errors).max())
 
 
 def compare(route: Function, exact: Function, call: tuple[Any, ...], device: torch.device) -> float:
-    """The error of a route's value and gradients, against `exact` on the CPU in complex128."""
+    """The error of a route's results and the first one's gradients, against `exact` widened."""
     generator = torch.Generator().manual_seed(0)
     drawn = [each.drawn(generator) if isinstance(each, Random) else each for each in call]
     narrow = [each.to(device) if isinstance(each, Tensor) else each for each in drawn]
     wide = [widened(each) for each in drawn]
-    y, expected = route(*narrow), exact(*wide)
-    if not expected.requires_grad:
-        return error_of([y], [expected])
-    grad = Random(y.shape, y.dtype, requires_grad=False).drawn(generator)
-
-    def with_gradients(y: Tensor, arguments: list[Any], grad: Tensor) -> tuple[Tensor, ...]:
-        inputs = [each for each in arguments if isinstance(each, Tensor) and each.requires_grad]
-        return y, *torch.autograd.grad(y, inputs, grad)
-
-    found = with_gradients(y, narrow, grad.to(device))
-    return error_of(found, with_gradients(expected, wide, widened(grad)))
+    found, expected = tree_leaves(route(*narrow)), tree_leaves(exact(*wide))
+    if expected[0].requires_grad:
+        grad = Random(found[0].shape, found[0].dtype, requires_grad=False).drawn(generator)
+        for results, arguments in (found, narrow), (expected, wide):
+            inputs = [each for each in arguments if isinstance(each, Tensor) and each.requires_grad]
+            results += torch.autograd.grad(results[0], inputs, grad.to(results[0]))
+    return error_of(found, expected)
 
 
 def _capturing(device: torch.device) -> bool:
@@ -113,7 +112,7 @@ def warn_once(name: str, message: str) -> None:
 
 
 def checked(name: str, example: Function, *plainer: Function) -> Callable[[Route], Route]:
-    """Decorates a function of tensors, of which the first gives the device, that returns one.
+    """Decorates a function that returns tensors. Its first argument gives the device.
 
     Args:
         name: what the warning calls it.
@@ -125,11 +124,15 @@ def checked(name: str, example: Function, *plainer: Function) -> Callable[[Route
     """
 
     def decorate(route: Route) -> Route:
-        def on_cpu(*arguments: Any) -> Tensor:
-            y = route(*[widened(each) for each in arguments])
-            part = arguments[0].real.dtype
-            dtype = torch.promote_types(part, torch.complex64) if y.is_complex() else part
-            return y.to(dtype).to(arguments[0].device)
+        def on_cpu(*arguments: Any) -> Any:
+            first = arguments[0]
+
+            def restored(y: Tensor) -> Tensor:
+                if y.is_complex():
+                    y = y.to(torch.promote_types(first.dtype, torch.complex64))
+                return (y.to(first.real.dtype) if y.is_floating_point() else y).to(first.device)
+
+            return tree_map(restored, route(*[widened(each) for each in arguments]))
 
         routes: list[Function] = [route, *plainer, on_cpu]
 
@@ -138,8 +141,11 @@ def checked(name: str, example: Function, *plainer: Function) -> Callable[[Route
                 error = compare(candidate, route, call, device)
             except torch.OutOfMemoryError:
                 raise
-            except RuntimeError as cause:
-                return f"it raised an error on a small probe: {cause}"
+            except Exception as cause:
+                with contextlib.suppress(Exception):
+                    compare(on_cpu, route, call, device)
+                    return f"it raised an error on a small probe: {cause}"
+                return ""  # The CPU refuses it too, so the caller's own arguments are at fault.
             return "" if error <= _LIMIT else f"it is off by {error:.1e} on a small probe"
 
         def choose(device: torch.device, call: tuple[Any, ...]) -> int:

@@ -87,7 +87,8 @@ class Session:
         """It asks the machine and not the records, since a borrowed one may be new each time."""
         ready = "setup", "import", shlex.join(["-c", READY]), deadline
         return self.run_step(*ready) or (
-            self.run_step("setup", "install", INSTALL, deadline) and self.run_step(*ready)
+            self.run_step("setup", "install", INSTALL, deadline, CPLX_KERNELS_REQUIRED="1")
+            and self.run_step(*ready)
         )
 
     def run_stage(self, name: str, deadline: float) -> bool:

@@ -7,10 +7,13 @@ from functools import partial
 
 import pytest
 import torch
+import torch.nn.functional as F
 from torch._subclasses import FakeTensorMode
 from torch.utils.checkpoint import checkpoint
 
-from cplx_kernels._runtime import trust
+import cplx_kernels as ck
+from cplx_kernels._ops.pool import definition
+from cplx_kernels._runtime import backends, trust
 from cplx_kernels._runtime.trust import Random, checked
 from tests.oracle import assert_close, assert_matches, randn
 
@@ -143,4 +146,59 @@ def test_a_card_that_is_full_has_not_failed(caught):
 def test_fake_tensors_need_no_card(caught):
     with FakeTensorMode():
         assert square(right)(torch.empty(3, device="cuda")).is_cuda
+    assert not caught()
+
+
+MASK = torch.ones(5, 5, dtype=torch.bool).tril(-1)  # The first query has no key.
+#: By the function of torch's that each rests on.
+OPS = {
+    "avg_pool2d": lambda x: ck.avg_pool2d(x, 3, stride=2, padding=1),
+    "adaptive_avg_pool3d": lambda x: ck.adaptive_avg_pool3d(x[None], 2),
+    "interpolate": lambda x: ck.interpolate(x, (7, 3), mode="bilinear"),
+    "scaled_dot_product_attention": lambda x: ck.scaled_dot_product_attention(x, x, x, MASK),
+}
+
+
+@pytest.mark.parametrize("name", OPS)
+def test_a_function_of_torchs_with_a_wrong_gradient_gives_way(caught, monkeypatch, name):
+    def planted(x, *rest, **options):
+        faulty = x.dtype == torch.float32
+        return function(x.lerp(x.detach(), 0.5) if faulty else x, *rest, **options)
+
+    function = getattr(F, name)
+    monkeypatch.setattr(F, name, planted)
+    assert_matches(OPS[name], OPS[name], randn(2, 3, 5, 6).requires_grad_())
+    (message,) = caught()
+    assert ("plainer route" if "attention" in name else "the CPU") in message
+
+
+def test_a_max_pool_that_finds_the_wrong_pixels_gives_way(caught, monkeypatch):
+    def planted(sizes, *window):
+        return F.max_pool2d_with_indices(-sizes if sizes.dtype == torch.float32 else sizes, *window)
+
+    monkeypatch.setattr(definition, "_REAL_POOLS", [None, planted])
+    x = randn(2, 3, 6, 6)
+    with backends.forced("reference"):
+        y, pixels = ck.max_pool2d(x, 2, return_indices=True)
+    sizes, expected = F.max_pool2d(x.abs(), 2, return_indices=True)
+    torch.testing.assert_close((y.abs(), pixels), (sizes, expected))
+    (message,) = caught()
+    assert "it is off by" in message
+
+
+def test_sound_pools_and_attention_pass_while_they_are_compiled(caught):
+    def model(x):
+        wide = x.repeat(1, 2, 1, 1)
+        grouped = ck.scaled_dot_product_attention(wide, x, x, is_causal=True, enable_gqa=True)
+        return [grouped, ck.max_pool2d(x, 2), *(op(x) for op in OPS.values())]
+
+    x = randn(2, 3, 5, 6)
+    found = torch.compile(model, fullgraph=True, dynamic=True, backend="eager")(x)
+    assert (list(trust._verdicts.values()), caught()) == ([""] * 6, [])
+    torch.testing.assert_close(found, model(x))
+
+
+def test_a_bad_argument_is_no_fault_of_the_card(caught):
+    with pytest.raises(NotImplementedError, match="4D input"):
+        ck.interpolate(randn(1, 1, 4, 4), 8, mode="linear")
     assert not caught()

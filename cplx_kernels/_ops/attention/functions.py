@@ -4,6 +4,8 @@ Re(q conj k) is the dot product of q's and k's real views, and a real weight act
 value alike. So complex attention is torch's fused real attention, with heads twice as wide.
 """
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -11,6 +13,34 @@ from torch import Tensor
 from cplx_kernels._runtime.checks import check_tensors
 from cplx_kernels._runtime.layouts import as_complex, as_reals, without_autocast
 from cplx_kernels._runtime.tracing import traced_whole
+from cplx_kernels._runtime.trust import Random, checked
+
+
+def _example(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, *rest: Any) -> tuple[Any, ...]:
+    """Torch chooses a kernel by the rank, the head's width and its alignment, and the options."""
+    (_, is_causal, _, enable_gqa), size = rest, q.shape[-1]
+    width = 6 if size % 4 else 16 if size <= 64 else 96 if size <= 128 else 160
+    batch = (2,) if q.dim() == 4 else ()
+    queries, keys = (
+        Random((*batch, n, 70, width), torch.float32) for n in (4, 2 if enable_gqa else 4)
+    )
+    bias = None if mask is None else Random((70, 70), torch.float32, requires_grad=False)
+    return queries, keys, keys, bias, 0.0, is_causal, 1 / width, enable_gqa
+
+
+def _unfused(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, *rest: Any) -> Tensor:
+    if mask is not None and mask.dtype == torch.bool:
+        mask = torch.zeros_like(mask, dtype=q.dtype).masked_fill(~mask, -torch.inf)
+    math = torch.ops.aten._scaled_dot_product_attention_math
+    return math(q, k, v, mask, *rest[:2], scale=rest[2], enable_gqa=rest[3])[0]
+
+
+@checked("torch's fused attention", _example, _unfused)
+def _fused(*arguments: Any) -> Tensor:
+    q, k, v, mask, dropout_p, is_causal, scale, enable_gqa = arguments
+    return F.scaled_dot_product_attention(
+        q, k, v, mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
+    )
 
 
 @traced_whole
@@ -52,9 +82,7 @@ def scaled_dot_product_attention(
     )
     scale = max(query.shape[-1], 1) ** -0.5 if scale is None else scale
     with without_autocast(q):
-        output = F.scaled_dot_product_attention(
-            q, k, v, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
-        )
+        output = _fused(q, k, v, attn_mask, dropout_p, is_causal, scale, enable_gqa)
     return as_complex(output)
 
 

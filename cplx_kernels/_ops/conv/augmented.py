@@ -70,14 +70,14 @@ def _example(a: Tensor, b: Tensor, call: Contraction) -> tuple[Any, ...]:
         "weight": (32, 16 // groups, *[3] * axes),
         "narrow": (2, 32, *[5] * axes),
     }
-    operands = [
-        Random(shapes[role], dtype, 1.0, last, call.tf32 is None)
-        for role, given in zip(_OPERANDS[call.result], (a, b), strict=True)
-        for dtype in [torch.complex64 if given.is_complex() else torch.float32]
-        for last in [True if given.stride(1) == 1 else False]  # noqa: SIM210, it may be symbolic
-    ]
-    window = [(n,) * axes for n in (stride, 1, dilation, 0)]
-    return *operands, Contraction(call.result, shapes[call.result][2:], *window, groups, *call[-2:])  # type: ignore[arg-type, call-arg]
+    operands = []
+    for role, given in zip(_OPERANDS[call.result], (a, b), strict=True):
+        dtype = torch.complex64 if given.is_complex() else torch.float32
+        like = Random(shapes[role], dtype, requires_grad=call.tf32 is None)
+        operands.append(like._replace(channels_last=True) if given.stride(1) == 1 else like)
+    window: Any = [(n,) * axes for n in (stride, 1, dilation, 0)]
+    small: Any = call.result, shapes[call.result][2:], *window, groups, call.depthwise, call.tf32
+    return *operands, Contraction(*small)
 
 
 def _parts(operand: Tensor, call: Contraction) -> list[Tensor]:
@@ -210,7 +210,7 @@ def contract(
     else:
         by_hand = []
     if result != "wide" and by_hand:
-        a = _padded(a, by_hand)[(..., *(slice(None, None, step) for step in steps))]
+        a = _padded(a, by_hand)[tuple(slice(None, None, step) for step in (1, 1, *steps))]
     size = wide if result == "wide" else size
     call = Contraction(result, tuple(size), stride, padding, dilation, excess, groups, False, None)
     autocast = torch.amp.is_autocast_available(a.device.type)

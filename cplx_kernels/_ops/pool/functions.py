@@ -21,12 +21,35 @@ from cplx_kernels._runtime.checks import check_tensors
 from cplx_kernels._runtime.routing import suits_kernels, wants_plain_torch
 from cplx_kernels._runtime.tracing import traced_whole
 from cplx_kernels._runtime.transformable import is_transformed
+from cplx_kernels._runtime.trust import Random, checked
 
 Sizes = int | Sequence[int]
 #: In pixels of a channel.
 _MOST_REORDERED = 1 << 15
 
 
+def _image(axes: int, dtype: torch.dtype, last: bool = False) -> Random:
+    return Random((2, 3, *(11, 8, 5)[:axes]), dtype, channels_last=last)
+
+
+def _real_example(part: Tensor, name: str, arguments: Any, options: Any) -> tuple[Any, ...]:
+    window: Any = (3,) if name.startswith("adaptive") else (3, 2, 1)
+    if name == "interpolate":
+        window = None, 2, *arguments[2:]
+    return _image(part.dim() - 2, torch.float32), name, window, ()
+
+
+@checked("torch's pooling or resampling", _real_example)
+def _real(part: Tensor, name: str, arguments: Any, options: Any) -> Tensor:
+    """A function of `torch.nn.functional`. Its options are pairs of a name and a value."""
+    return getattr(F, name)(part, *arguments, **dict(options))
+
+
+def _max_example(x: Tensor, axes: int, window: tuple[Any, ...]) -> tuple[Any, ...]:
+    return _image(axes, torch.complex64, is_channels_last(x)), axes, (3, 2, 1, 1, False)
+
+
+@checked("max pooling", _max_example)
 def _pool_by_modulus(x: Tensor, axes: int, window: tuple[Any, ...]) -> tuple[Tensor, Tensor]:
     """The result and its indices. `window` is torch's arguments from kernel_size to ceil_mode."""
     if x.dim() == axes + 1:
@@ -103,7 +126,6 @@ def _max_pool_of(axes: int) -> Callable[..., Any]:
 
 
 def _mean_pool_of(name: str, axes: int) -> Callable[..., Tensor]:
-    real_pool = getattr(F, f"{name}{axes}d")
     # Global pooling is a plain sum, which needs no change of layout in either direction.
     whole = [1], [(1,) * axes], [[1] * axes]
 
@@ -126,7 +148,8 @@ def _mean_pool_of(name: str, axes: int) -> Callable[..., Tensor]:
             check_rank(input, axes)
             total = input.sum(tuple(range(-axes, 0)), keepdim=True)
             return total / math.prod(input.shape[-axes:])
-        return on_parts(lambda parts: real_pool(parts, *arguments, **options), axes, input)
+        call = f"{name}{axes}d", arguments, tuple(options.items())
+        return on_parts(lambda parts: _real(parts, *call), axes, input)
 
     return _named(name, axes, pool)
 
@@ -170,7 +193,7 @@ def interpolate(
     rest = size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
 
     def resample(part: Tensor) -> Tensor:
-        return F.interpolate(part, *rest)
+        return _real(part, "interpolate", rest, ())
 
     # Reordering a large image outgrows the cache, and then costs more than channels last saves.
     large = not torch.compiler.is_compiling() and math.prod(input.shape[2:]) > _MOST_REORDERED
