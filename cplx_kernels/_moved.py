@@ -8,6 +8,8 @@ import importlib
 import sys
 from types import ModuleType
 
+import torch
+
 #: Each old module, and the modules that now hold its names.
 _MODULES = {
     "_backend": ["_runtime.backends"],
@@ -40,6 +42,12 @@ _RENAMED = {
     "_grouped_linear": "grouped_linear",
     "_mse_loss": "mse_loss",
 }
+#: What pickles of whole models name, and users cannot be asked to allow.
+_SAFE = [
+    ("acceleration.classes", "rebuilt"),
+    ("interop.fused", "BorrowedModReLU"),
+    ("interop.fused", "FusedAway"),
+]
 
 for old, homes in _MODULES.items():
     found = [vars(importlib.import_module(f"cplx_kernels.{home}")) for home in homes]
@@ -50,3 +58,11 @@ for old, homes in _MODULES.items():
     sys.modules[module.__name__] = module
     parent, _, name = module.__name__.rpartition(".")
     vars(sys.modules[parent]).setdefault(name, module)
+
+# `torch.load(weights_only=True)` looks these up by the names in the file.
+torch.serialization.add_safe_globals(
+    [
+        (getattr(sys.modules[f"cplx_kernels.{old}"], name), f"cplx_kernels.{old}.{name}")
+        for old, name in _SAFE
+    ]
+)

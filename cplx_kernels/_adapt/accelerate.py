@@ -1,24 +1,29 @@
 """`accelerate`, `restore`, and the report of what `accelerate` would do."""
 
+import warnings
 from typing import TypeVar
 
 from torch.nn import Module
 
 from cplx_kernels._adapt.classes import base_class
 from cplx_kernels._adapt.evidence import check_model
-from cplx_kernels._adapt.report import AccelerationEntry, Report, advice_for, report
+from cplx_kernels._adapt.report import AccelerationEntry, Report, advice_for, nothing_found, report
 from cplx_kernels._adapt.survey import Finding, survey
-from cplx_kernels._adapt.swap import install, uninstall
+from cplx_kernels._adapt.swap import install
 from cplx_kernels._runtime.checks import check_precision
 
 _Model = TypeVar("_Model", bound=Module)
 
 
-def _entry(finding: Finding, names: dict[Module, str]) -> AccelerationEntry:
-    kind, taken = base_class(finding.module).__name__, finding.adapter is not None
-    advice = "" if taken else advice_for(kind)
-    fused_with = None if finding.fused_with is None else names[finding.fused_with]
-    return AccelerationEntry(finding.name, kind, taken, fused_with, finding.reason, advice)
+def _report(model: Module, findings: list[Finding]) -> Report[AccelerationEntry]:
+    names = {module: name for name, module in model.named_modules()}
+    entries = []
+    for x in findings:
+        kind, taken = base_class(x.module).__name__, x.adapter is not None
+        advice = "" if taken else x.advice or advice_for(kind)
+        fused_with = None if x.fused_with is None else names[x.fused_with]
+        entries += [AccelerationEntry(x.name, kind, taken, fused_with, x.reason, advice)] * x.listed
+    return report(entries, nothing_found(model))
 
 
 def acceleration_report(model: Module) -> Report[AccelerationEntry]:
@@ -38,10 +43,7 @@ def acceleration_report(model: Module) -> Report[AccelerationEntry]:
         >>> ck.acceleration_report(torch.nn.Sequential(layer, torch.nn.Tanh()))
         0 (Linear): accelerated, fused with 1
     """
-    findings = survey(model)
-    names = {module: name for name, module in model.named_modules()}
-    entries = (_entry(finding, names) for finding in findings if finding.listed)
-    return report(entries, "no complex modules but those of ck.nn")
+    return _report(model, survey(model))
 
 
 def accelerate(model: _Model, *, precision: str | None = None) -> _Model:
@@ -51,6 +53,7 @@ def accelerate(model: _Model, *, precision: str | None = None) -> _Model:
     same name, and a submodule that is called alone returns what it did. Each module is first
     compared with its own `forward` on a small probe, and is left alone if the two disagree.
     `acceleration_report` lists what is taken, and `restore` undoes it. A second call is harmless.
+    If nothing is taken, a warning says why. After an error the model is as it was.
 
     Args:
         model: built from torch's complex layers, or from those of torchcvnn, complextorch,
@@ -66,10 +69,11 @@ def accelerate(model: _Model, *, precision: str | None = None) -> _Model:
     """
     check_precision(precision)
     findings = survey(model)
-    restore(model)
-    for finding in findings:
-        if finding.adapter is not None:
-            install(finding.module, finding.adapter, precision)
+    install(model, findings, precision)
+    if not any(finding.adapter for finding in findings):
+        lines = str(_report(model, findings)).split("\n")
+        lines[3:] = ["ck.acceleration_report has the rest."] * (len(lines) > 3)
+        warnings.warn("\n".join(["nothing was accelerated.", *lines]), stacklevel=2)
     return model
 
 
@@ -85,6 +89,5 @@ def restore(model: _Model) -> _Model:
         True
     """
     check_model(model)
-    for module in model.modules():
-        uninstall(module)
+    install(model, ())
     return model

@@ -5,6 +5,9 @@ import inspect
 from torch.nn import Module
 from torch.nn.modules import module as torch_module
 
+#: Methods, each with the class that it was found in and its name.
+Methods = tuple[tuple[type, str, object], ...]
+
 
 class Unsafe(Exception):
     """A swap or a fusion might change the model. The message is the report's reason."""
@@ -60,3 +63,26 @@ def is_watched(module: Module) -> bool:
 def has_hooks(module: Module) -> bool:
     """Whether the module itself has a hook of any kind, those of its `state_dict` too."""
     return any(value for name, value in vars(module).items() if name.endswith("_hooks"))
+
+
+def methods_of(cls: type) -> Methods:
+    """What a call of a module of this class may run: `forward`, and all that those name."""
+    names, found = ["forward", "__iter__"], []
+    for name in names:
+        for owner in cls.__mro__:
+            method = getattr(owner, name, None) if owner is cls or name in vars(owner) else None
+            if inspect.isfunction(method) and owner is not Module:
+                found.append((owner, name, method))
+                code = getattr(inspect.unwrap(method), "__code__", method.__code__)
+                names += [n for n in code.co_names if n not in names]
+    return tuple(found)
+
+
+def replaced_method(module: Module, methods: Methods) -> str | None:
+    """The first that has changed in its class, or that the module overrides, but for `forward`."""
+    for owner, name, method in methods:
+        if getattr(owner, name, None) is not method or (
+            name != "forward" and name in module.__dict__
+        ):
+            return name
+    return None

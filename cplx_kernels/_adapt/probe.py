@@ -5,8 +5,6 @@ A class is known by its name, but another release of its library may compute som
 
 import copy
 import functools
-import random
-import sys
 import timeit
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,7 +13,8 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import Module, Parameter
-from torch.utils._pytree import tree_map_only
+from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
+from torch.utils._pytree import keystr, tree_leaves_with_path, tree_map_only
 
 from cplx_kernels._adapt.classes import base_class, class_with
 from cplx_kernels._adapt.evidence import Unsafe
@@ -41,18 +40,45 @@ def difference(found: Tensor, right: Tensor, tolerance: float) -> str | None:
     return f"moves by {(found - right).abs().max().item():.2g}" if inexact else "has other values"
 
 
+class _OwnRandomness(TorchDispatchMode):
+    """Gives this thread's random ops a generator of their own. Torch's is shared by all threads."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.generator = torch.Generator()
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # That would import it, which takes seconds.
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if torch.Tag.nondeterministic_seeded in op.tags and kwargs.get("generator") is None:
+            names = {argument.name for argument in op._schema.arguments} | {"generator"}
+            packet = op.overloadpacket
+            for other in (op, *(getattr(packet, overload) for overload in packet.overloads())):
+                if {argument.name for argument in other._schema.arguments} == names:
+                    return other(*args, **{**kwargs, "generator": self.generator})
+        return op(*args, **kwargs)
+
+
 @contextmanager
-def same_random_state(devices: set[torch.device]) -> Iterator[None]:
-    """Afterwards torch's generators of these devices, Python's and numpy's are as they were."""
+def apart() -> Iterator[None]:
+    """For around all probing: it runs in the plain mode whatever the caller's, with no trace.
+
+    The random numbers start anew at each entry.
+    """
+    mode = _get_current_dispatch_mode()
     with ExitStack() as stack:
-        stack.callback(torch.set_rng_state, torch.get_rng_state())
-        stack.callback(random.setstate, random.getstate())
-        if numpy_random := sys.modules.get("numpy.random"):
-            stack.callback(numpy_random.set_state, numpy_random.get_state())
-        for device in devices:
-            if device.type not in ("cpu", "meta"):
-                generators = torch.get_device_module(device)
-                stack.callback(generators.set_rng_state, generators.get_rng_state(device), device)
+        if not isinstance(mode, _OwnRandomness):
+            stack.enter_context(torch.inference_mode(False))
+            stack.enter_context(torch.enable_grad())
+            stack.enter_context(torch.autocast("cpu", enabled=False))
+            stack.enter_context(torch.autocast("cuda", enabled=False))
+            stack.enter_context(mode := _OwnRandomness())
+        if torch.get_default_device().type != "cpu":
+            stack.enter_context(torch.device("cpu"))
+        mode.generator.manual_seed(0)
         yield
 
 
@@ -73,7 +99,16 @@ def _on_cpu(tensor: Tensor) -> Tensor:
     return found if tensor.is_meta else found.copy_(tensor.detach())
 
 
-def _twin(module: Module) -> Module:
+def _narrowed(name: str, value: Any) -> Any:
+    """A stride, dilation or padding of a few pixels shows the formula as well as a wide one."""
+    if type(value) in (tuple, list):
+        return type(value)(_narrowed(name, item) for item in value)
+    if type(value) is int and any(word in name for word in ("stride", "dilation", "padding")):
+        return min(value, 2 if name == "output_padding" else 3)
+    return value
+
+
+def twin_of(module: Module, *, narrow: bool = True) -> Any:
     """A module of the same form on the CPU: with random parameters, no hooks, and unaccelerated."""
     twin: Module = object.__new__(class_with(module, base_class(module)))
     state = vars(twin)
@@ -83,8 +118,10 @@ def _twin(module: Module) -> Module:
         elif isinstance(value, Tensor):
             state[name] = _on_cpu(value)
         elif name not in ("forward", "_compiled_call_impl"):
+            value = _narrowed(name, value) if narrow else value
             state[name] = copy.copy(value) if isinstance(value, dict | list | set) else value
-    for store, make in (("_parameters", _drawn_like), ("_buffers", _on_cpu), ("_modules", _twin)):
+    child = functools.partial(twin_of, narrow=narrow)
+    for store, make in (("_parameters", _drawn_like), ("_buffers", _on_cpu), ("_modules", child)):
         state[store] = {k: None if v is None else make(v) for k, v in state[store].items()}
     for name, buffer in twin._buffers.items():
         if name.startswith("running_") and buffer is not None:
@@ -92,71 +129,67 @@ def _twin(module: Module) -> Module:
     return twin
 
 
-def _record(twin: Module, forward: Forward, arguments: tuple[Any, ...]) -> dict[str, Tensor | None]:
-    """Everything that one forward and backward pass gives."""
+def _record(twin: Module, forward: Forward, arguments: tuple[Any, ...]) -> dict[str, Any]:
+    """Everything that one forward and backward pass gives. Tensors may come in containers."""
     x, *rest = tree_map_only(Tensor, Tensor.clone, arguments)
-    inputs = {name: p for name, p in twin.named_parameters() if p.requires_grad}
-    if x.is_floating_point() or x.is_complex():
-        inputs["the input"] = x.requires_grad_()
-    y = forward(twin, x.clone(), *rest)
-    if not isinstance(y, Tensor):
-        raise Unsafe(f"on the probe, the result is {type(y).__name__} and not a tensor")
-    grad = torch.randn(y.shape, dtype=y.dtype)
-    gradients = torch.autograd.grad(y, list(inputs.values()), grad, allow_unused=True)
+    inputs: dict[str, Tensor] = {n: p for n, p in twin.named_parameters() if p.requires_grad}
+    for path, leaf in tree_leaves_with_path(x):
+        if isinstance(leaf, Tensor) and (leaf.is_floating_point() or leaf.is_complex()):
+            inputs[f"the input{keystr(path)}"] = leaf.requires_grad_()
+    y = forward(twin, tree_map_only(Tensor, Tensor.clone, x), *rest)
+    outputs = {f"the output{keystr(path)}": leaf for path, leaf in tree_leaves_with_path(y)}
+    ends = [leaf for leaf in outputs.values() if isinstance(leaf, Tensor) and leaf.requires_grad]
+    loss: Any = sum((end * torch.randn(end.shape, dtype=end.dtype)).real.sum() for end in ends)
+    if not ends:
+        raise Unsafe("on the probe, the result holds no tensor that has a gradient")
+    gradients = torch.autograd.grad(loss, list(inputs.values()), allow_unused=True)
     return {
-        "the output": y.detach(),
+        "the output's form": tree_map_only(Tensor, lambda _: "a tensor", y),
+        **outputs,
         **{f"the gradient of {name}": g for name, g in zip(inputs, gradients, strict=True)},
-        **{name: buffer.detach().clone() for name, buffer in twin.named_buffers()},
+        **{name: buffer.clone() for name, buffer in twin.named_buffers()},
     }
 
 
-def _history(module: Module, forward: Forward, probes: Probes) -> list[dict[str, Tensor | None]]:
-    """Running statistics need two training steps to show their rule, and then evaluation."""
-    torch.default_generator.manual_seed(1)
-    twin = _twin(module)
-    modes = (True, True, False) if next(twin.buffers(), None) is not None else (True, False)
-    return [_record(twin.train(mode), forward, probe) for mode in modes for probe in probes]
+@torch.no_grad()
+def _fault(found: Any, right: Any) -> str | None:
+    if isinstance(found, Tensor) and isinstance(right, Tensor):
+        finite = right.isfinite().all()
+        return difference(found, right, _TOLERANCE) if finite else "is infinite or NaN in its own"
+    if (found is None) != (right is None):
+        return "is missing on one side"
+    return None if found == right else f"is {found!r}, not {right!r}"
 
 
-@contextmanager
-def apart() -> Iterator[None]:
-    """For around all probing: it runs in the plain mode whatever the caller's, with no trace."""
-    with (
-        same_random_state(set()),
-        torch.inference_mode(False),
-        torch.enable_grad(),
-        torch.autocast("cpu", enabled=False),
-        torch.autocast("cuda", enabled=False),
-        torch.device("cpu"),
-    ):
-        torch.default_generator.manual_seed(0)
-        yield
-
-
-def confirm(module: Module, ours: Forward, probes: Probes, fault_is: str) -> None:
-    """Raises `Unsafe` unless outputs, gradients and buffers agree with the module's own."""
-    theirs = base_class(module).forward
-    with apart():
-        histories = [_history(module, forward, probes) for forward in (theirs, ours)]
+def confirm(
+    module: Module,
+    ours: Forward,
+    probes: Callable[[Any], Probes],
+    fault_is: str = "the adapter disagrees with its own forward",
+    *,
+    narrow: bool = True,
+) -> None:
+    """Raises `Unsafe` unless outputs, gradients and buffers agree. `probes` is given a twin."""
+    histories = []
+    for forward in (base_class(module).forward, ours):
+        with apart():
+            twin = twin_of(module, narrow=narrow)
+            calls = probes(twin)
+            # Running statistics need two training steps to show their rule, and then evaluation.
+            modes = (True, True, False) if next(twin.buffers(), None) is not None else (True, False)
+            histories.append([_record(twin.train(m), forward, c) for m in modes for c in calls])
     for right, found in zip(*histories, strict=True):
         for name, value in right.items():
-            other = found.get(name)
-            if value is None or other is None:
-                fault = None if value is other else "is missing on one side"
-            elif not value.isfinite().all():
-                raise Unsafe(f"on the probe, its own forward makes {name} infinite or NaN")
-            else:
-                fault = difference(other, value, _TOLERANCE)
-            if fault:
+            if fault := _fault(found.get(name), value):
                 raise Unsafe(f"{fault_is}: {name} {fault}")
 
 
-def confirm_not_slower(module: Module, forward: Forward, probe: tuple[Any, ...]) -> None:
+def confirm_not_slower(module: Module, ours: Forward, probe: tuple[Any, ...]) -> None:
     """Only a wide gap counts, so that a noisy clock does not decide."""
-    twin = _twin(module)
-    theirs, ours = (
+    twin = twin_of(module, narrow=False)
+    before, after = (
         min(timeit.repeat(functools.partial(_record, twin, f, probe), number=1, repeat=5))
-        for f in (base_class(module).forward, forward)
+        for f in (base_class(module).forward, ours)
     )
-    if ours > 1.5 * theirs + 1e-3:
-        raise Unsafe(f"the adapter would be slower: {ours / theirs:.1f} times, on its probe")
+    if after > 1.5 * before + 1e-3:
+        raise Unsafe(f"the adapter would be slower: {after / before:.1f} times, on its probe")

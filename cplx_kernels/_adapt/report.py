@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
+from torch.nn import Module
+
 #: What to write by hand, by a word of the class's name. The first that matches counts.
 _ADVICE = {
     "Spectral": "ck.modewise_linear",
@@ -27,6 +29,20 @@ def advice_for(kind: str) -> str:
     return next(text for word, text in _ADVICE.items() if word in kind)
 
 
+def nothing_found(model: Module) -> str:
+    """What an acceleration report with no entries says."""
+    classes = dict.fromkeys(map(type, model.modules()))
+    ours = [cls.__name__ for cls in classes if cls.__module__.startswith("cplx_kernels.")]
+    others = [cls.__name__ for cls in classes if not cls.__module__.startswith("cplx_kernels.")]
+    lines = [f"The layers of ck.nn need no acceleration: {', '.join(ours)}."] * bool(ours)
+    if others:
+        lines.append(
+            f"No module of these classes is known to be complex: {', '.join(others)}. If they "
+            "compute with complex numbers, as on pairs of real parameters, try ck.compile."
+        )
+    return "\n".join(lines)
+
+
 class AccelerationEntry(NamedTuple):
     """One complex module in an acceleration report."""
 
@@ -43,6 +59,9 @@ class AccelerationEntry(NamedTuple):
             text += f"; {self.reason}" * bool(self.reason)
         else:
             text = f"left alone: {self.reason}. By hand, use {self.advice}"
+            text += "; or try ck.compile" * (
+                "Pool" not in self.type
+            )  # It has nothing to fuse there.
         return f"{self.name or '(the model)'} ({self.type}): {text}"
 
 

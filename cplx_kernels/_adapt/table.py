@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import Tensor
 from torch.nn import Module
+from torch.utils._pytree import tree_leaves
 
 from cplx_kernels._adapt.evidence import class_name
 from cplx_kernels._adapt.libraries import (
@@ -74,6 +75,10 @@ class UsersStage(Stage):
         arguments = self.probe(self.module)
         return [arguments if isinstance(arguments, tuple) else (arguments,)]
 
+    def suits(self, x: Any) -> bool:
+        tensors = [leaf for leaf in tree_leaves(x) if isinstance(leaf, Tensor)]
+        return bool(tensors) and all(Stage.suits(self, tensor) for tensor in tensors)
+
     def takes(self, x: Tensor) -> bool:
         return True
 
@@ -99,7 +104,8 @@ def register_adapter(
     Args:
         cls: the class, or its full name such as "package.module.Class".
         forward: called as `forward(module, x, ...)` with the arguments of the module's own. It
-            returns the same tensor, or `NotImplemented` to leave this call to the original.
+            returns the same result, or `NotImplemented` to leave this call to the original. The
+            first argument and the result may be tensors, or lists, tuples or dicts of them.
         probe: given a module, returns a small input on the CPU, or a tuple of arguments.
 
     Examples:

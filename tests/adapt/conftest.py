@@ -5,6 +5,10 @@ from operator import attrgetter
 import pytest
 import torch
 
+from bench import real_models
+from cplx_kernels._adapt.stages import pools
+from tests.adapt.compare import shaken
+
 PEERS = {
     "accelerate": "accelerate",
     "asteroid": "asteroid",
@@ -42,3 +46,16 @@ def same_function():
         torch.testing.assert_close(*grads, rtol=1e-4, atol=1e-5)
 
     return check
+
+
+@pytest.fixture
+def make(peer, monkeypatch):
+    monkeypatch.setattr(pools, "_LEAST_ELEMENTS", 0)
+
+    def build(name, arguments, options):
+        package, _, rest = name.partition(".")
+        at_hand = {"torch": torch.nn, "wire": real_models}
+        cls = getattr(at_hand[package], rest) if package in at_hand else peer(name)
+        return shaken(cls(*arguments, **options))
+
+    return build

@@ -13,7 +13,7 @@ from torch import nn
 from torch.testing import assert_close
 
 import cplx_kernels as ck
-from cplx_kernels._adapt import swap, table
+from cplx_kernels._adapt import table
 from tests.adapt.compare import assert_same, linear, ops_of, results, sample, shaken
 
 PRODUCT = "cplx_kernels._product"
@@ -172,9 +172,7 @@ def test_a_replica_uses_its_own_parameters(old, new, x):
 def test_a_pickle_is_probed_again_where_the_library_may_differ(peer, monkeypatch, x):
     cls = peer("torchcvnn.Cardioid")
     saved = pickle.dumps(ck.accelerate(cls()))
-    swap._subclass.cache_clear()  # as in a new process
     assert type(pickle.loads(saved)) is not cls
-    swap._subclass.cache_clear()
     monkeypatch.setattr(cls, "forward", lambda self, z: 2 * z)
     assert_close(pickle.loads(saved)(x), 2 * x)
 
@@ -256,8 +254,9 @@ def test_precision_reaches_the_kernels(monkeypatch, x):
         lambda *a, precision: asked.append(precision) or plain(*a),
     )
     model = ck.accelerate(nn.Sequential(linear(), nn.Tanh(), linear()), precision="medium")
+    model = pickle.loads(pickle.dumps(model))
     asked.clear()
-    pickle.loads(pickle.dumps(model))(x)
+    model(x)
     assert asked == ["medium", "medium"]
 
 
@@ -341,13 +340,68 @@ def test_a_users_adapter(register, cls, x):
 def test_a_users_adapter_is_checked(register, forward, reason):
     register(Mixer, forward)
     assert reason in ck.acceleration_report(Mixer())[0].reason
-    assert type(ck.accelerate(Mixer())) is Mixer
+    assert "register_adapter" not in ck.acceleration_report(Mixer())[0].advice
+    with pytest.warns(UserWarning, match=reason):
+        assert type(ck.accelerate(Mixer())) is Mixer
 
 
 def test_a_users_adapter_for_a_container_is_checked_too(register):
     register(Backwards, lambda m, x, gain: x)
     (entry, *_) = ck.acceleration_report(Backwards(linear()))
     assert (entry.type, entry.accelerated) == ("Backwards", False)
+
+
+class Pairwise(Mixer):
+    def forward(self, parts, gain=1):
+        y = gain * (torch.complex(*parts) @ self.w)
+        return y.real, {"imag": y.imag, "rows": len(y), "mask": None}
+
+
+def pairwise(module, parts, gain=1, *, imag=1):
+    y = gain * ck.matmul(torch.complex(*parts), module.w)
+    return y.real, {"imag": imag * y.imag, "rows": len(y), "mask": None}
+
+
+@pytest.mark.parametrize(
+    ("forward", "reason"),
+    [
+        (pairwise, ""),
+        (lambda *a: pairwise(*a, imag=-1), "the output[1]['imag'] moves by"),
+        (lambda *a: list(pairwise(*a)), "the output's form is ["),
+        (lambda m, parts: pairwise(m, [parts[0], parts[1].detach()]), "the input[1] is missing"),
+    ],
+)
+def test_a_users_adapter_may_take_a_list_and_return_a_tuple(register, x, forward, reason):
+    ck.register_adapter(Pairwise, forward, probe=lambda m: list(torch.randn(2, 3, 5)))
+    old, parts = Pairwise(), [x.real, x.imag]
+    (entry,) = ck.acceleration_report(old)
+    assert (entry.accelerated, reason in entry.reason) == (not reason, True), entry
+    if not reason:
+        new = ck.accelerate(copy.deepcopy(old))
+        assert_close(new(parts, gain=2), old(parts, 2))
+        assert PRODUCT in ops_of(new, parts)
+
+
+class ByHand(nn.Module):
+    def __init__(self, *names):
+        super().__init__()
+        for name in names:
+            self.add_module(name, nn.Linear(5, 5))
+
+
+@pytest.mark.parametrize("names", [("conv_re", "conv_im"), ("real", "imag"), ("fc_r1", "fc_i1")])
+def test_the_report_finds_a_complex_layer_made_of_real_ones(names):
+    (entry,) = ck.acceleration_report(nn.Sequential(ByHand(*names), ByHand("pre", "pim")))
+    assert (entry.name, entry.accelerated) == ("0", False)
+    assert str(entry).endswith("try ck.compile")
+
+
+def test_a_model_in_which_nothing_is_found_is_told_so():
+    model = nn.Sequential(ByHand("a", "b"), ck.nn.CReLU())
+    assert not ck.acceleration_report(model)
+    said = r"need no acceleration: CReLU\.\n.*: Sequential, ByHand, Linear\. .*try ck\.compile"
+    with pytest.warns(UserWarning, match=said):
+        ck.accelerate(model)
 
 
 def test_misuse():

@@ -42,7 +42,7 @@ def equivalent_of(module: Module, layer: Linear) -> Activation:
     probe.confirm(
         module,
         lambda twin, x: run("activate", x, None, *known.formula(twin) or (), -1),
-        [(torch.tensor(POINTS, dtype=layer.weight.dtype, device="cpu"),)],
+        lambda _: [(torch.tensor(POINTS, dtype=layer.weight.dtype),)],
         f"{name} does not compute what its known release does",
     )
     return activation

@@ -63,3 +63,6 @@ class BorrowedModReLU(ModReLU):
 
     def _unpack(self) -> Unpacked:
         return self.name, (), self.bias.reshape(-1)
+
+
+torch.serialization.add_safe_globals([FusedAway, BorrowedModReLU])

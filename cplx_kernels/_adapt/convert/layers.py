@@ -89,7 +89,7 @@ def _from_peer(old: Module, base: str, paths: Counter[int]) -> Replacement:
         return torch.nn.functional.linear(x, *layout.merge(dict(twin.named_parameters())))
 
     x = torch.exp(1j * torch.arange(weight.shape[1], device="cpu"))[None].to(weight.dtype)
-    probe.confirm(old, ours, [(x,)], "it does not compute what its known release does")
+    probe.confirm(old, ours, lambda _: [(x,)], "it does not compute what its known release does")
     return replacement
 
 

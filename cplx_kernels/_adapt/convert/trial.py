@@ -1,6 +1,8 @@
 """Running someone's model without leaving a trace, to compare its results."""
 
 import dataclasses
+import random
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from numbers import Number
@@ -11,12 +13,25 @@ from torch import Tensor
 from torch.nn import Module
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from cplx_kernels._adapt.probe import same_random_state
-
 
 def _put_back(where: dict[str, Any], before: dict[str, Any]) -> None:
     where.clear()
     where.update(before)
+
+
+@contextmanager
+def _same_random_state(devices: set[torch.device]) -> Iterator[None]:
+    """Afterwards torch's generators of these devices, Python's and numpy's are as they were."""
+    with ExitStack() as stack:
+        stack.callback(torch.set_rng_state, torch.get_rng_state())
+        stack.callback(random.setstate, random.getstate())
+        if numpy_random := sys.modules.get("numpy.random"):
+            stack.callback(numpy_random.set_state, numpy_random.get_state())
+        for device in devices:
+            if device.type not in ("cpu", "meta"):
+                generators = torch.get_device_module(device)
+                stack.callback(generators.set_rng_state, generators.get_rng_state(device), device)
+        yield
 
 
 @contextmanager
@@ -47,7 +62,7 @@ def outputs_of(model: Module, inputs: object) -> list[Tensor]:
         raise ValueError("example_inputs would initialise the lazy modules: run the model first")
     inputs = tree_map_only(Tensor, Tensor.clone, inputs)
     devices = {t.device for t in (*model.parameters(), *_numbers(inputs))}
-    with same_random_state(devices), undoable(model):
+    with _same_random_state(devices), undoable(model):
         copies = {id(buffer): buffer.clone() for buffer in model.buffers()}
         for module in model.modules():
             held = module._buffers

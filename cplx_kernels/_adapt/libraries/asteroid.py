@@ -1,6 +1,5 @@
 """asteroid, which makes a complex module from two copies of any real one."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -9,33 +8,11 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from cplx_kernels._adapt.evidence import Unsafe
 from cplx_kernels._adapt.libraries.library import Library
-from cplx_kernels._adapt.probe import Probes
 from cplx_kernels._adapt.stages.chains import Chain
 from cplx_kernels._adapt.stages.norms import split_norm
 from cplx_kernels._adapt.stages.pointwise import pointwise, split_formula
 from cplx_kernels._adapt.stages.products import pair
-from cplx_kernels._adapt.stages.stage import Adapter, Stage, check_alike, sample
-from cplx_kernels._ops.activation.fusion import Formula
-
-
-@dataclass
-class _Recurrent(Stage):
-    """Each real network runs once, with the two parts as one batch, instead of once for each."""
-
-    real: Any
-    imag: Any
-    contiguous = True
-
-    def probes(self) -> Probes:
-        return [(sample(2, 3, self.real.rnn.input_size),)]
-
-    def takes(self, x: Tensor) -> bool:
-        return super().takes(x) and x.dim() == 3
-
-    def run(self, x: Tensor, activation: Formula | None, precision: str | None) -> Tensor:
-        both = torch.cat([x.real, x.imag])
-        (rr, ri), (ir, ii) = self.real(both).tensor_split(2), self.imag(both).tensor_split(2)
-        return torch.complex(rr - ii, ri + ir)
+from cplx_kernels._adapt.stages.stage import Adapter, Computed, Stage, check_alike, sample
 
 
 def _multiplication(m: Any) -> Stage:
@@ -45,7 +22,20 @@ def _multiplication(m: Any) -> Stage:
     check_alike(real, imag)
     if real.rnn.dropout or imag.rnn.dropout:
         raise Unsafe("its dropout would draw other random numbers")
-    return _Recurrent(real, imag)
+
+    def function(x: Tensor, _: Any) -> Tensor:
+        """Each real network runs once, with the two parts as one batch."""
+        both = torch.cat([x.real, x.imag])
+        (rr, ri), (ir, ii) = real(both).tensor_split(2), imag(both).tensor_split(2)
+        return torch.complex(rr - ii, ri + ir)
+
+    return Computed(
+        function,
+        lambda: sample(2, 3, real.rnn.input_size),
+        lambda x: x.dim() == 3,
+        contiguous=True,
+        on_cuda="always",
+    )
 
 
 def _on_each_part(m: Any) -> Stage:

@@ -11,6 +11,7 @@ from cplx_kernels._adapt.stages.pointwise import KnownActivation
 from cplx_kernels._adapt.stages.pools import largest
 from cplx_kernels._adapt.stages.products import pair
 from cplx_kernels._adapt.stages.stage import refuse
+from cplx_kernels._ops.pool import functions as pooling
 
 
 class _BatchNorm(Batch):
@@ -39,6 +40,12 @@ class _BatchNorm(Batch):
         m.running_covar.lerp_(entries * (count / (count - 1)), share)
 
 
+def _max_pool(x: Tensor, *window: Any) -> Tensor:
+    """It builds its result from a modulus and a phase, which pass no gradient at 0."""
+    y = pooling.max_pool2d(x, *window)
+    return y.masked_fill(y == 0, 0) if y.requires_grad else y
+
+
 LIBRARY = Library(
     "complexPyTorch",
     "complexPyTorch.complexLayers.",
@@ -50,7 +57,7 @@ LIBRARY = Library(
         **{f"NaiveComplexBatchNorm{n}d": lambda m: split_norm(m.bn_r, m.bn_i) for n in "12"},
         "ComplexReLU": KnownActivation("relu"),
         "ComplexAvgPool2d": refuse("its own forward raises an error"),
-        "ComplexMaxPool2d": largest(2),
+        "ComplexMaxPool2d": largest(_max_pool, 2, "always"),
     },
     (Layout("ComplexLinear", ("fc_r.weight", "fc_i.weight"), ("fc_r.bias", "fc_i.bias"), 1 + 1j),),
 )

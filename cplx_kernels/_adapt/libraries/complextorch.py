@@ -11,10 +11,10 @@ from torch import Tensor
 from cplx_kernels._adapt.libraries.library import Layout, Library
 from cplx_kernels._adapt.stages.norms import (
     PartsFirst,
-    PerSample,
     joined,
     layer_norm_of,
     matrices,
+    per_sample,
     split_norm,
 )
 from cplx_kernels._adapt.stages.pointwise import KnownActivation, modrelu, split_formula
@@ -23,6 +23,7 @@ from cplx_kernels._adapt.stages.products import check_pair, check_torchs, produc
 from cplx_kernels._adapt.stages.stage import Adapter, Stage
 from cplx_kernels._ops.activation.fusion import Formula
 from cplx_kernels._ops.norm.functions import _normalize_rows, group_norm
+from cplx_kernels._ops.pool import functions as pooling
 
 
 def _wrapping(name: str) -> Adapter:
@@ -37,23 +38,23 @@ def _gauss(prefix: str) -> Adapter:
     def adapter(m: Any) -> Stage:
         real, imag = getattr(m, f"{prefix}_r"), getattr(m, f"{prefix}_i")
         check_pair(real, imag)
-        return product(real, lambda: (m.weight, m.bias))
+        return product(real, lambda: (m.weight, m.bias), gauss=True)
 
     return adapter
 
 
 def _group_norm(m: Any) -> Stage:
-    def function(x: Tensor) -> Tensor:
+    def function(x: Tensor, _: Any) -> Tensor:
         return group_norm(x, m.num_groups, matrices(m.weight), joined(m.bias), m.eps)
 
-    return PerSample(m, (m.num_channels, 5), function)
+    return per_sample(m, function)
 
 
 def _rms_norm(m: Any) -> Stage:
-    def function(x: Tensor) -> Tensor:
+    def function(x: Tensor, _: Any) -> Tensor:
         return _normalize_rows(x, m.normalized_shape, matrices(m.weight), None, "rms", m.eps, None)
 
-    return PerSample(m, m.normalized_shape, function)
+    return per_sample(m, function)
 
 
 def _polar(module: Any) -> Formula | None:
@@ -83,9 +84,15 @@ LIBRARY = Library(
         "modules.activation.split_type_B.GeneralizedPolarActivation": KnownActivation(_polar),
         "modules.activation.fully_complex.CVCardiod": KnownActivation("cardioid", contiguous=True),
         "modules.activation.fully_complex.Mod": KnownActivation("abs", contiguous=True),
-        **{f"modules.pooling.AvgPool{n}d": average(n) for n in (1, 2, 3)},
-        **{f"modules.pooling.AdaptiveAvgPool{n}d": adaptive(n) for n in (1, 2, 3)},
-        **{f"modules.pooling.MagMaxPool{n}d": largest(n) for n in (1, 2, 3)},
+        **{f"modules.pooling.AvgPool{n}d": average(n, contiguous=n == 3) for n in (1, 2, 3)},
+        **{
+            f"modules.pooling.AdaptiveAvgPool{n}d": adaptive(n, contiguous=n == 3)
+            for n in (1, 2, 3)
+        },
+        **{
+            f"modules.pooling.MagMaxPool{n}d": largest(getattr(pooling, f"max_pool{n}d"), n)
+            for n in (1, 2, 3)
+        },
     },
     (
         Layout("modules.linear.Linear", ("linear.weight",), ("linear.bias",)),

@@ -11,41 +11,17 @@ from cplx_kernels._adapt.evidence import Unsafe
 from cplx_kernels._adapt.libraries.library import Library
 from cplx_kernels._adapt.libraries.neuralop_spectral import Spectral
 from cplx_kernels._adapt.probe import Probes
-from cplx_kernels._adapt.stages.products import mixed, pair
-from cplx_kernels._adapt.stages.stage import NotComplex, Stage, check_alike, sample
+from cplx_kernels._adapt.stages.products import check_pair, mixed, pair
+from cplx_kernels._adapt.stages.stage import (
+    Computed,
+    NotComplex,
+    OnCuda,
+    Stage,
+    check_alike,
+    sample,
+)
 from cplx_kernels._ops.activation.fusion import Formula
 from cplx_kernels._runtime.routing import run
-
-
-@dataclass
-class _OverPixels(Stage):
-    """The two copies of a module that treats each pixel alone."""
-
-    real: Any
-    imag: Any
-    channels: int
-
-    def probes(self) -> Probes:
-        return [(sample(2, self.channels, 3, 2),)]
-
-    def takes(self, x: Tensor) -> bool:
-        return super().takes(x) and x.dim() > 2
-
-
-class _Skip(_OverPixels):
-    def run(self, x: Tensor, activation: Formula | None, precision: str | None) -> Tensor:
-        y = pair(self.real, self.imag).run(x.flatten(2), None, precision)
-        return y.unflatten(2, x.shape[2:])
-
-
-class _Gate(_OverPixels):
-    def probes(self) -> Probes:
-        return [(sample(2, self.channels, *[3] * (self.real.weight.dim() - 2)),)]
-
-    def run(self, x: Tensor, activation: Formula | None, precision: str | None) -> Tensor:
-        y = x * torch.complex(self.real.weight, self.imag.weight)
-        bias = mixed(self.real.bias, self.imag.bias)
-        return y if bias is None else y + bias
 
 
 def _layers(network: Any) -> list[Any]:
@@ -63,66 +39,73 @@ def _layers(network: Any) -> list[Any]:
     return layers
 
 
+def _as_product(h: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    weight = weight.squeeze(2).expand(len(h), -1, -1)
+    return torch.bmm(weight, h) if bias is None else torch.baddbmm(bias[:, None], weight, h)
+
+
 def _on_pixels(network: Any, x: Tensor) -> Tensor:
-    """The real network as matrix products, which spare torch's convolutions their reordering."""
-    h = x.flatten(2)
+    """A CPU's convolutions reorder their operands, and products need not. CUDA's can use TF32."""
+    h, apply = x.flatten(2), _as_product if x.is_cpu else torch.conv1d
     for index, conv in enumerate(_layers(network)):
-        h = network.non_linearity(h) if index else h
-        weight = conv.weight.squeeze(2).expand(len(h), -1, -1)
-        h = (
-            torch.bmm(weight, h)
-            if conv.bias is None
-            else torch.baddbmm(conv.bias[:, None], weight, h)
-        )
+        h = apply(network.non_linearity(h) if index else h, conv.weight, conv.bias)
     return h.unflatten(2, x.shape[2:])
 
 
-class _ChannelMLP(_OverPixels):
-    """Each real network is applied to both parts, which lie in memory as twice as many pixels."""
-
-    def run(self, x: Tensor, activation: Formula | None, precision: str | None) -> Tensor:
-        parts = torch.view_as_real(x.resolve_conj())
-        real, imag = (torch.view_as_complex(_on_pixels(m, parts)) for m in (self.real, self.imag))
-        return torch.add(real, imag, alpha=1j)
-
-
-@dataclass
-class _RealNetwork(Stage):
-    """It is not complex, but with `SpectralConv` taken it is the larger part of an FNO's step."""
-
-    module: Any
-    channels: int
-
-    def probes(self) -> Probes:
-        return [(torch.randn(2, self.channels, 3, 2),)]
-
-    def takes(self, x: Tensor) -> bool:
-        # On a GPU the original runs in TF32 by default, and a product would not.
-        plain = x.is_cpu and not torch.is_autocast_enabled("cpu")
-        return plain and x.dtype == torch.float32 and x.dim() > 2
-
-    def run(self, x: Tensor, activation: Formula | None, precision: str | None) -> Tensor:
-        return _on_pixels(self.module, x)
-
-
 def _real_network(m: Any) -> Stage:
-    return _RealNetwork(m, _layers(m)[0].in_channels)
+    """It is not complex, but with `SpectralConv` taken it is the larger part of an FNO's step."""
+    channels = _layers(m)[0].in_channels
+    return Computed(
+        lambda x, _: _on_pixels(m, x),
+        lambda: torch.randn(2, channels, 3, 2),
+        lambda x: x.dim() > 2 and not torch.is_autocast_enabled("cpu"),
+        torch.float32,
+        on_cuda="never",
+    )
+
+
+def _skip(real: Any, imag: Any, x: Tensor, precision: str | None) -> Tensor:
+    return pair(real, imag).run(x.flatten(2), None, precision).unflatten(2, x.shape[2:])
+
+
+def _gate(real: Any, imag: Any, x: Tensor, precision: str | None) -> Tensor:
+    y, bias = x * torch.complex(real.weight, imag.weight), mixed(real.bias, imag.bias)
+    return y if bias is None else y + bias
+
+
+def _channel_mlp(real: Any, imag: Any, x: Tensor, precision: str | None) -> Tensor:
+    """Each real network is applied to both parts, which lie in memory as twice as many pixels."""
+    parts = torch.view_as_real(x.resolve_conj())
+    real, imag = (torch.view_as_complex(_on_pixels(m, parts)) for m in (real, imag))
+    return torch.add(real, imag, alpha=1j)
 
 
 def _complex_valued(m: Any) -> Stage:
     real, imag = m.fr, m.fi
     check_alike(real, imag)
     kind = type(real).__name__ if type(real).__module__.startswith("neuralop.") else None
+    on_cuda: OnCuda
     if kind == "Flattened1dConv":
-        pair(real.conv, imag.conv)
-        return _Skip(real.conv, imag.conv, real.conv.in_channels)
-    if kind == "SoftGating":
-        return _Gate(real, imag, real.in_features)
-    if kind == "ChannelMLP":
-        for mlp in (real, imag):
-            _layers(mlp)
-        return _ChannelMLP(real, imag, real.in_channels)
-    return pair(real, imag)
+        real, imag = real.conv, imag.conv
+        check_pair(real, imag)
+        function, shape, on_cuda = _skip, [real.in_channels, 3, 2], "with kernels"
+    elif kind == "SoftGating":
+        function, shape, on_cuda = (
+            _gate,
+            [real.in_features, *[3] * (real.weight.dim() - 2)],
+            "always",
+        )
+    elif kind == "ChannelMLP":
+        _layers(real), _layers(imag)
+        function, shape, on_cuda = _channel_mlp, [real.in_channels, 3, 2], "always"
+    else:
+        return pair(real, imag)
+    return Computed(
+        lambda x, precision: function(real, imag, x, precision),
+        lambda: sample(2, *shape),
+        lambda x: x.dim() > 2,
+        on_cuda=on_cuda,
+    )
 
 
 class _WithOurGelu:
@@ -169,6 +152,10 @@ def _blocks(m: Any) -> Stage:
     return _Blocks(m)
 
 
+class _SpectralConv(Spectral):
+    on_cuda = "never"  # Its FFTs of one axis at a time take more launches, for about as many bytes.
+
+
 LIBRARY = Library(
     "neuraloperator",
     "neuralop.layers.",
@@ -177,7 +164,7 @@ LIBRARY = Library(
         "skip_connections.Flattened1dConv": _real_network,
         "complex.ComplexValued": _complex_valued,
         "fno_block.FNOBlocks": _blocks,
-        "spectral_convolution.SpectralConv": Spectral,
+        "spectral_convolution.SpectralConv": _SpectralConv,
     },
     complex_under="complex.",
 )

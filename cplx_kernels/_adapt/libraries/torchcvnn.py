@@ -1,6 +1,5 @@
 """torchcvnn. Its linear layers and convolutions are torch's own."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -8,15 +7,18 @@ from torch import Tensor
 
 from cplx_kernels._adapt.evidence import Unsafe
 from cplx_kernels._adapt.libraries.library import Library
-from cplx_kernels._adapt.probe import Probes
 from cplx_kernels._adapt.stages.norms import MIXES_SAMPLES, Batch
-from cplx_kernels._adapt.stages.pointwise import POINTS, KnownActivation, modrelu, split_formula
-from cplx_kernels._adapt.stages.pools import Pool, adaptive
+from cplx_kernels._adapt.stages.pointwise import (
+    POINTS,
+    KnownActivation,
+    modrelu,
+    pointwise,
+    split_formula,
+)
+from cplx_kernels._adapt.stages.pools import adaptive, pool
 from cplx_kernels._adapt.stages.products import pair
-from cplx_kernels._adapt.stages.stage import Stage, refuse
-from cplx_kernels._ops.activation.fusion import Formula
+from cplx_kernels._adapt.stages.stage import Computed, Stage, refuse
 from cplx_kernels._ops.pool import functions as pooling
-from cplx_kernels._runtime.routing import run
 
 
 class _BatchNorm(Batch):
@@ -42,32 +44,25 @@ def _average_pool(module: Any) -> Stage:
         raise Unsafe(f"its part is a {type(module.m).__name__}")
     m: Any = module.m
     window = (m.kernel_size[:2], m.stride[:2], m.padding[:2], m.ceil_mode, m.count_include_pad)
-    return Pool(pooling.avg_pool2d, 2, (*window, m.divisor_override), contiguous=True)
+    return pool(pooling.avg_pool2d, 2, (*window, m.divisor_override), True)
 
 
-@dataclass
-class _PolarModReLU(Stage):
-    """It takes the phase of 0 to be 0, and so gives relu(b) there, where ours gives 0."""
+class _ModReLU(KnownActivation):
+    """It gives relu(b) at 0, and its negative at -0, where ours gives 0."""
 
-    bias: Tensor
-    contiguous = True
-
-    def probes(self) -> Probes:
-        return [(torch.tensor([0, *POINTS]),)]
-
-    def run(self, x: Tensor, activation: Formula | None, precision: str | None) -> Tensor:
-        y = run("activate", x, None, *modrelu(self.bias), 0)
-        return torch.where(x == 0, self.bias.relu().to(y.dtype), y)
-
-
-class _KnownModReLU(KnownActivation):
     def check_after(self, layer: Any) -> None:
         # With a bias, only cancellation gives 0, and there rounding picks the phase in any case.
         if layer.bias is None or layer.bias.is_meta or not layer.bias.detach().all():
             raise Unsafe("torchcvnn's modReLU is b at 0, ours is 0, and a zero bias lets 0 through")
 
     def __call__(self, module: Any) -> Stage:
-        return _PolarModReLU(module.b)
+        stage = pointwise(self.formula(module), module)
+
+        def function(x: Tensor, _: Any) -> Tensor:
+            at_zero = module.b.relu().copysign(x.real.detach()).to(x.dtype)
+            return torch.where(x == 0, at_zero, stage.run(x, None, None))
+
+        return Computed(function, lambda: torch.tensor([0, *POINTS]), contiguous=True)
 
 
 LIBRARY = Library(
@@ -83,7 +78,7 @@ LIBRARY = Library(
         ),
         "activation.zReLU": KnownActivation("zrelu"),
         "activation.Mod": KnownActivation("abs", contiguous=True),
-        "activation.modReLU": _KnownModReLU(lambda m: modrelu(m.b)),
+        "activation.modReLU": _ModReLU(lambda m: modrelu(m.b)),
         "activation.Cardioid": KnownActivation("cardioid", contiguous=True),
         "pooling.AvgPool2d": _average_pool,
         "pooling.AdaptiveAvgPool2d": adaptive(2),

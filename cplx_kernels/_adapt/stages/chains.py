@@ -7,41 +7,34 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from cplx_kernels._adapt.classes import adapter_in_use
 from cplx_kernels._adapt.evidence import is_watched
 from cplx_kernels._adapt.probe import Probes
 from cplx_kernels._adapt.stages.pointwise import Pointwise
-from cplx_kernels._adapt.stages.stage import Stage, stage_of, suits_kernels
+from cplx_kernels._adapt.stages.stage import Stage, installed_in, kept
 from cplx_kernels._ops.activation.fusion import Activation, Formula, fusable
 
+_NATIVE = Activation.forward, torch.nn.Tanh.forward
 
-def native_stage(module: Module) -> Pointwise | None:
+
+def native_stage(module: Any) -> Pointwise | None:
     """For our own activations and torch's tanh, which need no adapter to be fused."""
-    if not (isinstance(module, Activation) or type(module) is torch.nn.Tanh):
-        return None
-    unpacked = fusable(module)
+    unpacked = fusable(module) if getattr(type(module), "forward", None) in _NATIVE else None
     if unpacked is None:
         return None
-    return Pointwise(Formula(*unpacked), getattr(module, "dim", None) or -1, editable=False)
+    dim = module.dim if isinstance(module, Activation) else None
+    return Pointwise(Formula(*unpacked), -1 if dim is None else dim, editable=False)
 
 
 def _stage(module: Module) -> Stage | None:
     """The stage that may run in place of a call of the module."""
     if not isinstance(module, Module) or is_watched(module):
         return None
-    adapter = adapter_in_use(module)
-    return native_stage(module) if adapter is None else stage_of(adapter, module)
+    installed = installed_in(module)
+    return native_stage(module) if installed is None else installed.stage(module)
 
 
-def can_fuse(first: Stage | None, second: Stage | None, x: Any) -> bool:
-    return (
-        first is not None
-        and first.fuses
-        and isinstance(second, Pointwise)
-        and suits_kernels(x)
-        and first.takes(x)
-        and second.fits(first.features(x), x.dim())
-    )
+def fuses_with(first: Stage, second: Stage | None, x: Tensor) -> bool:
+    return isinstance(second, Pointwise) and second.fits(first.features(x), x.dim())
 
 
 @dataclass
@@ -58,16 +51,23 @@ class Chain(Stage):
         return True
 
     def run(self, x: Tensor, activation: Formula | None, precision: str | None) -> Any:
-        stages: list[Any] = [*map(_stage, self.modules), None, None]
+        modules: list[Any] = [*self.modules, None]
+        # The stage that x comes from, as long as nobody else has seen x.
+        maker: Stage | None = None
         index = 0
         while index < len(self.modules):
-            module, (first, second, reader) = self.modules[index], stages[index : index + 3]
-            if can_fuse(first, second, x):
-                x = first.run(x, second.formula, module._cplx_precision)
-                x = x.contiguous() if first.contiguous or second.contiguous else x
-                x = x if reader is not None and reader.fuses else second.handed_out(x)
-                index += 2
+            module, stage = modules[index], _stage(modules[index])
+            if stage is not None and stage.fuses and stage.suits(x):
+                after: Any = _stage(modules[index + 1])
+                fused = fuses_with(stage, after, x)
+                x = kept(x) if stage.copies_input and maker is None else x
+                x = stage.run(x, after.formula if fused else None, module._cplx_installed.precision)
+                x = x.contiguous() if stage.contiguous or (fused and after.contiguous) else x
+                maker, index = after if fused else stage, index + 1 + fused
             else:
-                x = module(x)
-                index += 1
-        return x
+                x, maker, index = module(_handed_out(maker, x)), None, index + 1
+        return _handed_out(maker, x)
+
+
+def _handed_out(maker: Stage | None, x: Tensor) -> Tensor:
+    return maker.handed_out(x) if isinstance(maker, Pointwise) else x

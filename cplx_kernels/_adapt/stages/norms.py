@@ -10,17 +10,17 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from cplx_kernels._adapt.evidence import Unsafe
 from cplx_kernels._adapt.probe import Probes
-from cplx_kernels._adapt.stages.stage import Stage, check_alike, refuse, sample
+from cplx_kernels._adapt.stages.stage import Computed, Stage, check_alike, refuse, sample
 from cplx_kernels._ops.activation.fusion import Formula
 from cplx_kernels._ops.norm.batch import normalize_batch
 from cplx_kernels._ops.norm.checks import values_per_channel
 from cplx_kernels._ops.norm.functions import layer_norm
 
 
-def _near_eps(eps: float, *shape: int) -> Probes:
+def _near_eps(eps: float, *shape: int) -> Tensor:
     """Correlated parts with a variance near eps, so that every convention shows."""
     x = sample(*shape)
-    return [((x + 0.5j * x.real + 0.4) * 3 * max(eps, 1e-8) ** 0.5,)]
+    return (x + 0.5j * x.real + 0.4) * 3 * max(eps, 1e-8) ** 0.5
 
 
 def rank_of(module: Any) -> int:
@@ -49,6 +49,7 @@ class Batch(Stage):
     module: Any
     contiguous: bool = False
     fuses = True
+    copies_input = True
     whiten = True
     #: The batch is normalised with divisor n - correction.
     correction = 0
@@ -67,7 +68,7 @@ class Batch(Stage):
 
     def probes(self) -> Probes:
         m = self.module
-        return _near_eps(m.eps, 9, m.num_features, *[2, 1, 1][: rank_of(m) - 2])
+        return [(_near_eps(m.eps, 9, m.num_features, *[2, 1, 1][: rank_of(m) - 2]),)]
 
     def takes(self, x: Tensor) -> bool:
         m = self.module
@@ -75,6 +76,9 @@ class Batch(Stage):
             m._check_input_dim(x)
         # A norm that stopped tracking after it was made keeps statistics, each library in its way.
         usual = m.track_running_stats == (m.running_mean is not None)
+        # Under torch.func, each library's way of updating them works or fails in its way too.
+        if m.training and m.track_running_stats and torch._C._are_functorch_transforms_active():
+            return False
         fits = x.dim() > 1 and x.shape[1] == m.num_features and values_per_channel(x) > 1
         return super().takes(x) and usual and fits
 
@@ -120,6 +124,7 @@ class _Split(Batch):
     """Two of torch's real norms. `module` is that of the real part."""
 
     imag: Any = None
+    copies_input = False
     whiten = False
 
     def affine(self) -> tuple[Tensor | None, Tensor | None]:
@@ -146,26 +151,26 @@ def split_norm(real: Any, imag: Any, *, contiguous: bool = False) -> Stage:
     return _Split(real, contiguous, imag)
 
 
-@dataclass
-class PerSample(Stage):
-    module: Any
-    #: The last axes of an input that the module takes.
-    shape: tuple[int, ...]
-    function: Callable[[Tensor], Tensor]
-    contiguous: bool = False
-
-    def probes(self) -> Probes:
-        return _near_eps(self.module.eps, 3, *self.shape)
-
-    def run(self, x: Tensor, activation: Formula | None, precision: str | None) -> Tensor:
-        return self.function(x)
+def per_sample(
+    m: Any, function: Callable[[Tensor, Any], Tensor], *, contiguous: bool = False
+) -> Stage:
+    """A group norm, or a norm over the last axes."""
+    grouped = "num_groups" in m.__dict__
+    shape = (m.num_channels, 5) if grouped else tuple(m.normalized_shape)
+    return Computed(
+        function,
+        lambda: _near_eps(m.eps, 3, *shape),
+        lambda x: grouped or x.shape[1:][-len(shape) :] == shape,
+        contiguous=contiguous,
+        copies_input=True,
+    )
 
 
 def layer_norm_of(m: Any) -> Stage:
-    def function(x: Tensor) -> Tensor:
+    def function(x: Tensor, _: Any) -> Tensor:
         return layer_norm(x, m.normalized_shape, matrices(m.weight), joined(m.bias), m.eps)
 
-    return PerSample(m, m.normalized_shape, function, contiguous=True)
+    return per_sample(m, function, contiguous=True)
 
 
 MIXES_SAMPLES = refuse("it mixes the samples of a batch, which our norm of that name does not")

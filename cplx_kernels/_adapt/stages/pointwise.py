@@ -32,14 +32,14 @@ class Pointwise(Stage):
 
     def probes(self) -> Probes:
         x = torch.cat([torch.tensor(POINTS), sample(8)])
-        return [(x[:, None].repeat(1, self._count()),)]
+        return [(x[:, None, None].repeat(1, self._count(), 2),)]
 
     def takes(self, x: Tensor) -> bool:
         return super().takes(x) and (self._count() == 1 or x.dim() > 1)
 
     def fits(self, features: int, rank: int) -> bool:
         """Whether it can be fused into a stage with its features on this axis."""
-        return self._count() == 1 or (rank > 1 and self.dim % rank == features % rank)
+        return self._count() == 1 or (rank > 1 and features % rank in (self.dim, self.dim + rank))
 
     def handed_out(self, y: Tensor) -> Tensor:
         """A copy, if our backward pass reads a result that the caller is free to edit."""
@@ -101,5 +101,6 @@ def split_formula(real: Any, imag: Any) -> Formula | None:
     return formula if formula == _REAL[kind](imag) else None
 
 
-def modrelu(bias: Tensor) -> Formula:
-    return Formula("modrelu", (), bias.reshape(-1))
+def modrelu(bias: Tensor) -> Formula | None:
+    """Several biases would run along whichever axes they broadcast to."""
+    return Formula("modrelu", (), bias.reshape(1)) if bias.numel() == 1 else None

@@ -1,5 +1,6 @@
 """Linear layers and convolutions."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,17 +9,27 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cplx_kernels._adapt.classes import plain_class
+from cplx_kernels._adapt.classes import original
 from cplx_kernels._adapt.evidence import Unsafe
 from cplx_kernels._adapt.probe import Probes
 from cplx_kernels._adapt.stages.stage import Stage, check_alike, sample
 from cplx_kernels._ops.activation.fusion import Formula
+from cplx_kernels._ops.conv.augmented import _INTENSE
 from cplx_kernels._ops.conv.functions import convolve
 from cplx_kernels._ops.product.functions import linear
 
 CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
 CONVOLUTIONS += (nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d)  # type: ignore[assignment]
-_GEOMETRY = ("kernel_size", "stride", "padding", "dilation", "groups", "output_padding")
+_LAYERS = (nn.Linear, *CONVOLUTIONS)
+_GEOMETRY = (
+    "kernel_size",
+    "stride",
+    "padding",
+    "dilation",
+    "groups",
+    "output_padding",
+    "padding_mode",
+)
 
 #: Reading a parametrized weight may advance its state, so it is read once, and only by `run`.
 Weights = Callable[[], tuple[Tensor, Tensor | None]]
@@ -30,6 +41,8 @@ class _Product(Stage):
     layer: Any
     weights: Weights
     contiguous: bool = False
+    #: Whether the original takes Gauss's three real products, and not four.
+    gauss: bool = False
     fuses = True
 
 
@@ -54,6 +67,15 @@ class Convolution(_Product):
         ]
         return [(sample(2, m.in_channels, *sizes),)]
 
+    def gains_on(self, device: torch.device) -> bool:
+        """Where CUDA's route takes three products too, it saves nothing on such an original."""
+        m = self.layer
+        inputs, outputs = m.in_channels // m.groups, m.out_channels // m.groups
+        wide, narrow = (outputs, inputs) if m.transposed else (inputs, outputs)
+        moved = wide * math.prod(m.stride) + narrow
+        three = wide * narrow * math.prod(m.kernel_size) >= _INTENSE * moved or wide == 1 < m.groups
+        return not (device.type == "cuda" and self.gauss and three) and super().gains_on(device)
+
     def takes(self, x: Tensor) -> bool:
         return super().takes(x) and x.dim() == len(self.layer.stride) + 2
 
@@ -75,19 +97,21 @@ class Convolution(_Product):
         return convolve(axes, (x, *self.weights()), *geometry, activation, precision)
 
 
-def product(layer: Any, weights: Weights, *, contiguous: bool = False) -> _Product:
-    return (Convolution if hasattr(layer, "stride") else Dense)(layer, weights, contiguous)
+def product(
+    layer: Any, weights: Weights, *, contiguous: bool = False, gauss: bool = False
+) -> _Product:
+    return (Convolution if "stride" in layer.__dict__ else Dense)(layer, weights, contiguous, gauss)
 
 
 def check_torchs(layer: Any) -> None:
-    if plain_class(layer) not in (nn.Linear, *CONVOLUTIONS):
+    if original(type(layer)) not in _LAYERS:
         raise Unsafe(
             f"its part is a {type(layer).__name__}, not a plain linear layer or convolution"
         )
 
 
 def torch_layer(layer: Any) -> _Product:
-    return product(layer, lambda: (layer.weight, layer.bias))
+    return product(layer, lambda: (layer.weight, layer.bias), gauss=True)
 
 
 def mixed(real: Tensor | None, imag: Tensor | None) -> Tensor | None:
@@ -97,7 +121,7 @@ def mixed(real: Tensor | None, imag: Tensor | None) -> Tensor | None:
 
 def check_pair(real: Any, imag: Any) -> None:
     check_torchs(real)
-    check_alike(real, imag, *(*_GEOMETRY, "padding_mode") * hasattr(real, "stride"))
+    check_alike(real, imag, *_GEOMETRY * ("stride" in real.__dict__))
     if (real.bias is None) != (imag.bias is None):
         raise Unsafe("only one of its two parts has a bias")
 
