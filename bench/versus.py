@@ -1,16 +1,14 @@
 """Times pairs of calls, plain torch's and ours, and prints a table of them."""
 
 import argparse
-import json
-import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from cplx_kernels._cli import environment
-from cplx_kernels._cli.bench import contention, results, timing
+from bench import stored
+from cplx_kernels._cli.bench import timing
 
 Call = Callable[[], Sequence[Tensor]]
 #: A title, plain torch's call, and ours.
@@ -24,19 +22,16 @@ def parse(parser: argparse.ArgumentParser) -> argparse.Namespace:
     return parser.parse_args()
 
 
-def report(pairs: Iterable[Pair], limit: float, options: argparse.Namespace) -> None:
-    """A pair is timed only if its results agree to within `limit`, in the relative norm."""
-    machine, seconds = environment.summary(options.device), {}
-    print(f"{machine}\n| | Plain torch | Ours | Speed-up |\n|---|---|---|---|")
+def rows(pairs: Iterable[Pair], limit: float, options: argparse.Namespace) -> Iterator[stored.Row]:
     for title, theirs, ours in pairs:
         for right, found in zip(theirs(), ours(), strict=True):
             if not (found - right).norm() <= limit * right.norm():
                 raise SystemExit(f"{title} differs from plain torch")
         times = timing.interleave({"torch": theirs, "ours": ours}, options.device, options.seconds)
-        seconds[title], ratio = times, times["torch"] / times["ours"]
-        cells = [results.figure(1e3 * time, "{:.1f} ms") for time in times.values()]
-        print("|", " | ".join([title, *cells, results.figure(ratio, "{:.2f}x")]), "|", flush=True)
-        if math.isnan(ratio):
-            raise SystemExit(contention.NOTICE)
-    if options.out:
-        options.out.write_text(json.dumps({"machine": machine, "seconds": seconds}) + "\n")
+        yield title, 1e3 * times["torch"], 1e3 * times["ours"], times["torch"] / times["ours"]
+
+
+def report(pairs: Iterable[Pair], limit: float, options: argparse.Namespace) -> None:
+    """A pair is timed only if its results agree to within `limit`, in the relative norm."""
+    columns = {"": "", "Plain torch, ms": "{:.1f}", "Ours, ms": "{:.1f}", "Speed-up": "{:.1f}x"}
+    stored.save(options.out, columns, rows(pairs, limit, options), options.device)
