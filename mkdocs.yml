@@ -21,6 +21,7 @@ nav:
       - docs/migrating.md
       - docs/convolution.md
       - docs/layers.md
+      - docs/sequences.md
       - docs/activations.md
       - docs/pytorch.md
       - docs/mlp.md

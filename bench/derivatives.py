@@ -7,6 +7,7 @@ import argparse
 import copy
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, func, nn
@@ -56,6 +57,27 @@ def per_sample_gradients(model: nn.Module, points: Tensor) -> Sequence[Tensor]:
     return list(func.vmap(func.grad(loss), (None, 0))(parameters, points).values())
 
 
+def convolutional(device: torch.device) -> tuple[versus.Call, ...]:
+    """Per-sample gradients of a small classifier on 32 images, on torch's layers and on ours."""
+    images = torch.randn(32, 1, 1, 28, 28, dtype=torch.complex64, device=device)
+
+    class SplitReLU(nn.Module):
+        def forward(self, z: Tensor) -> Tensor:
+            return torch.view_as_complex(torch.view_as_real(z).relu())
+
+    def task(layers: Any) -> versus.Call:
+        torch.manual_seed(0)
+        model, options = nn.Sequential(), {"dtype": torch.complex64, "device": device}
+        for inputs, outputs, stride in (1, 16, 1), (16, 32, 2), (32, 32, 2):
+            model += nn.Sequential(
+                layers.Conv2d(inputs, outputs, 3, stride, 1, **options), SplitReLU()
+            )
+        model += nn.Sequential(nn.Flatten(), nn.Linear(32 * 7 * 7, 10, **options))
+        return partial(per_sample_gradients, model, images)
+
+    return task(nn), task(ck.nn)
+
+
 TASKS: dict[str, Task] = {
     "PINN step, Laplacian by `create_graph`": pinn_step,
     "`torch.func.jvp`": jvp,
@@ -78,6 +100,7 @@ def main() -> None:
         (title, partial(task, theirs, points), partial(task, ours, points))
         for title, task in TASKS.items()
     ]
+    pairs.append(("the same for three convolutions", *convolutional(options.device)))
     versus.report(pairs, 1e-4, options)
 
 

@@ -1,9 +1,10 @@
-"""Model a measured power amplifier with a complex MLP on delay taps.
+"""Model a measured power amplifier with a complex MLP on delay taps, and a recurrent network.
 
 The data are OpenDPD's DPA_200MHz recordings (Wu, Gao and co-authors; Apache-2.0).
 """
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -50,12 +51,41 @@ def fit(train: tuple[Tensor, Tensor], epochs: int, width: int = 32) -> torch.nn.
         ck.nn.Linear(width, 1, bias=False),
     )
     batches = [rows for _ in range(epochs) for rows in torch.randperm(len(taps)).split(256)]
+    return descend(model, batches, lambda rows: (model(taps[rows]), target[rows]))
+
+
+class Recurrent(torch.nn.Module):
+    """It sees only the newest sample, and keeps the past in its states. It has no bias either."""
+
+    def __init__(self, states: int = 32, width: int = 16) -> None:
+        super().__init__()
+        self.first = ck.nn.LRU(1, states, width, r_max=0.9)
+        self.last = ck.nn.LRU(width, states, 1, r_max=0.9)
+
+    def forward(self, taps: Tensor) -> Tensor:
+        """(..., steps, taps) to (..., steps, 1)."""
+        return self.last(ck.nn.functional.odd_rational(self.first(taps[..., -1:])[0]))[0]
+
+
+def fit_recurrent(train: tuple[Tensor, Tensor], steps: int) -> torch.nn.Module:
+    """On windows of the recording, whose first steps only fill the states."""
+    (taps, target), window, warm = train, torch.arange(192), 64
+    model = Recurrent()
+    batches = list(torch.randint(len(taps) - len(window), (steps, 8, 1)) + window)
+    return descend(
+        model, batches, lambda rows: (model(taps[rows])[:, warm:], target[rows][:, warm:])
+    )
+
+
+def descend(
+    model: torch.nn.Module, batches: list[Tensor], pair: Callable[[Tensor], tuple[Tensor, Tensor]]
+) -> torch.nn.Module:
+    """`pair` gives a batch's prediction and its target."""
     optimizer = ck.optim.Adam(model.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.03, total_steps=len(batches))
-    loss = ck.nn.MSELoss()
     for rows in batches:
         optimizer.zero_grad()
-        loss(model(taps[rows]), target[rows]).backward()
+        ck.nn.functional.mse_loss(*pair(rows)).backward()
         optimizer.step()
         schedule.step()
     return model.requires_grad_(False)
@@ -78,6 +108,7 @@ def main(arguments: list[str] | None = None) -> dict[str, float]:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds train_input.csv and the other files")
     parser.add_argument("--epochs", type=int, default=150)
+    parser.add_argument("--steps", type=int, default=2250, help="of the recurrent network")
     parser.add_argument("--behind", type=int, default=9, help="taps into the past")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--plot", type=Path, default=Path("power_amplifier.png"))
@@ -89,13 +120,15 @@ def main(arguments: list[str] | None = None) -> dict[str, float]:
     train, (val_taps, val_target), (taps, target) = (
         load(options.folder, split, options.behind) for split in ("train", "val", "test")
     )
-    model = fit(train, options.epochs)
-    print(f"validation NMSE, complex MLP: {nmse_db(model(val_taps), val_target):.2f} dB")
+    models = {"complex MLP": fit(train, options.epochs)}
+    models["recurrent network"] = fit_recurrent(train, options.steps)
     predictions = {
         "linear": memory_polynomial(train, taps, order=1),
         "memory polynomial": memory_polynomial(train, taps, order=7),
-        "complex MLP": model(taps),
     }
+    for name, model in models.items():
+        print(f"validation NMSE, {name}: {nmse_db(model(val_taps), val_target):.2f} dB")
+        predictions[name] = model(taps)
     scores = {name: nmse_db(prediction, target) for name, prediction in predictions.items()}
     for name, score in scores.items():
         print(f"test NMSE, {name}: {score:.2f} dB")

@@ -16,6 +16,7 @@ PAGES = {
     "README.md": "torchcvnn.Cardioid",
     "docs/accelerate.md": "torchcvnn.Cardioid",
     "docs/migrating.md": "complexPyTorch.ComplexLinear",
+    "docs/sequences.md": None,
     "docs/tutorial.md": None,
 }
 

@@ -16,10 +16,11 @@ def run(name, *arguments):
 @pytest.mark.skipif(not os.environ.get("CPLX_TEST_DATA"), reason="CPLX_TEST_DATA is not set")
 def test_the_amplifier_model_reaches_the_memory_polynomial(tmp_path):
     folder = Path(os.environ["CPLX_TEST_DATA"], "opendpd", "DPA_200MHz")
-    nmse = run("power_amplifier", folder, "--plot", tmp_path / "plot.png")
+    nmse = run("power_amplifier", folder, "--steps", 200, "--plot", tmp_path / "plot.png")
     assert nmse["linear"] == pytest.approx(-25.6, abs=0.05)
     assert nmse["memory polynomial"] == pytest.approx(-31.5, abs=0.05)
     assert nmse["complex MLP"] <= -31.5
+    assert nmse["recurrent network"] < nmse["linear"]
     assert Image.open(tmp_path / "plot.png").format == "PNG"
 
 
