@@ -9,7 +9,7 @@ MATRIX ?= $(or $(TMPDIR),/tmp)/torch-matrix
 BIN := $(VENV)/bin
 CXX_SOURCES := $(shell find csrc bench tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo quick test lint sanitize bench gpu other-triton
+.PHONY: demo quick test lint sanitize races bench gpu other-triton
 .PHONY: docs oldest-torch wheel release-check macos
 
 $(BIN)/python:
@@ -71,10 +71,14 @@ lint: $(VENV)/.tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
 
 sanitize: $(VENV)/.tools
 	PATH="$(abspath $(BIN)):$$PATH" scripts/sanitize.sh
+
+races: $(VENV)/.tools
+	PATH="$(abspath $(BIN)):$$PATH" scripts/races.sh
 
 bench: $(VENV)/.tools
 	$(BIN)/python bench/suite.py --out $(OUT)
@@ -83,6 +87,7 @@ bench: $(VENV)/.tools
 	$(BIN)/python bench/layers.py > $(OUT)/layers.md
 	$(BIN)/python -m bench.activations --out $(OUT)/activations.json
 	$(BIN)/python -m bench.derivatives --out $(OUT)/derivatives.json
+	$(BIN)/python -m bench.sequences --out $(OUT)/sequences.json
 
 # The GPU route under the oldest Triton that it supports. `make test` has only the newest.
 other-triton: $(VENV)/.tools

@@ -13,4 +13,4 @@ LD_PRELOAD="$(runtime libasan.so) $(runtime libstdc++.so) $PWD/build/sanitize/li
   OMP_NUM_THREADS=1 ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
   python -m pytest --quiet --capture=sys --numprocesses auto --maxprocesses 4 \
   -k "cpu- or any_layer or raw_op" tests/ops/product/test_{linear,batched,precision}.py \
-  tests/ops/conv tests/ops/{activation,norm,pool}/test_values.py
+  tests/ops/conv tests/ops/{activation,norm,pool,recurrence}/test_values.py tests/ops/test_sharing.py

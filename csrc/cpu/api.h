@@ -48,6 +48,9 @@ struct EpilogueOf {
 struct Threads {
   int count;
   void (*run)(int count, void (*work)(int64_t, int64_t, void*), void* context);
+  // For planning on more threads than there are. If given, tasks run in turn on the calling thread,
+  // and this is called before each one, and after the last with a task of -1.
+  void (*mark)(int64_t task, int workers) = nullptr;
 };
 
 // The instruction sets that this processor can run, from rank 0, the fastest, until null.

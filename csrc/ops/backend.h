@@ -12,6 +12,7 @@
 #include <torch/csrc/stable/c/shim.h>
 
 #include <atomic>
+#include <chrono>
 
 #include "checks.h"
 
@@ -53,8 +54,19 @@ inline Tensor complex_operand(const Tensor& tensor, bool conjugate) {
   return lazy ? tensor.conj() : tensor.conj_physical();
 }
 
+// While a benchmark plans for so many threads, tasks run on the calling one, and each is marked
+// with the time, its number and how many workers it has.
+inline std::atomic<int> planned_threads = 0;
+inline std::vector<std::tuple<double, int64_t, int>> marks;
+
+inline void mark_task(int64_t task, int workers) {
+  const std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
+  marks.emplace_back(now.count(), task, workers);
+}
+
 // at::parallel_for would be serial here, since this unit is compiled without OpenMP.
 inline Threads torch_threads() {
+  if (const int count = planned_threads) return {count, nullptr, mark_task};
   return {at::get_num_threads(), [](int count, ParallelFunc work, void* context) {
             TORCH_CHECK(torch_parallel_for(0, count, 1, work, context) == AOTI_TORCH_SUCCESS,
                         "a cplx_kernels thread failed, most likely for lack of memory");

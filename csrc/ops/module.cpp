@@ -22,6 +22,10 @@ PYBIND11_MODULE(cplx_kernels_binding, module) {
   module.def("connect", [](py::dict functions) { callbacks = functions.release(); });
   module.def("send_cpu_to_triton", [](bool on) { triton_takes_cpu = on; });
   module.def("triton_takes_cpu", [] { return triton_takes_cpu.load(); });
+  module.def("plan_for_threads", [](int count) {
+    planned_threads = count;
+    return std::exchange(marks, {});
+  });
   module.def("instruction_sets", [] {
     py::list names;
     while (const char* name = supported_instruction_set(names.size())) names.append(name);

@@ -79,7 +79,7 @@ Grid grid_of(const Pass& pass, bool features_are_rows) {
     return {pass.groups, Axis(pass.m, 1, ceil_div(kTaskElements, pass.n)),
             Axis(pass.n, 16, kTaskElements)};
   }
-  constexpr int64_t kBands = 64, kLeastRows = 32, kMostRows = 4096;
+  constexpr int64_t kBands = 256, kLeastRows = 32, kMostRows = 4096;
   const int64_t rows = std::max({kLeastRows, kTaskElements / pass.n, ceil_div(pass.m, kBands)});
   return {pass.groups, Axis(pass.m, 1, at_most(kMostRows, rows)), Axis(pass.n, 16, kPassCols)};
 }

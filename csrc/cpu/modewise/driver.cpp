@@ -20,7 +20,12 @@ void run_in_halves(Modewise<Real> m, int64_t reals, Threads threads) {
   second.out.data = second_half.get();
   run(m, threads);
   run(second, threads);
-  for (int64_t i = 0; i < reals; ++i) m.out.data[i] += second_half[i];
+  const Axis pieces(reals, 16, 1 << 15);
+  threads = threads_for(double(kWorkPerAccess) * reals, threads);
+  for_each_task(pieces.pieces, threads, [&](int64_t task) {
+    const int64_t end = pieces.start(task + 1);
+    for (int64_t i = pieces.start(task); i < end; ++i) m.out.data[i] += second_half[i];
+  });
 }
 
 }  // namespace
@@ -38,10 +43,20 @@ void run(const Modewise<Real>& m, Threads threads) {
             Axis(modes, 16, at_most(kModeBlockModes, kModeBlockBytes / bytes))};
   const double p = m.p, q = m.q, r = m.r;
   threads = threads_for(modes * (p * q * r + kWorkPerAccess * (p * q + p * r + q * r)), threads);
+  // Runs of modes get no shorter than a few cache lines, and then the output channels are cut.
+  Axis outputs(m.q, 4, round_up(m.q, 4));
+  const int64_t blocks = grid.rows.pieces * ceil_div(modes, 32);
+  grid.groups = outputs.pieces = at_most(outputs.steps(), ceil_div(threads.count, blocks));
   grid.share_among(threads.count);
   const auto kernel = active<ModewiseKernels<Real>>().modewise;
-  for_each_task(grid.count(), threads,
-                [&](int64_t task) { kernel(m, grid[task], thread_workspace()); });
+  for_each_task(grid.count(), threads, [&](int64_t task) {
+    const Block block = grid[task];
+    Modewise<Real> part = m;
+    part.q = outputs.length(block.group);
+    part.b.matrix = offset(m.b.matrix, 0, 0, outputs.start(block.group));
+    part.out = offset(m.out, 0, 0, outputs.start(block.group));
+    kernel(part, block, thread_workspace());
+  });
 }
 
 template void run(const Modewise<float>&, Threads);

@@ -44,7 +44,7 @@ class Parts {
     width_ = !columns_differ ? 1
              : inner_ == 1   ? even_piece(norm.channels, kRun, 16)
                              : kRun / inner_;
-    const int64_t runs = std::clamp<int64_t>(elements() / (32 * kRun), 64, 512);
+    const int64_t runs = std::clamp<int64_t>(elements() / (256 * kRun), 64, 512);
     if (columns_differ) {
       // Narrow rows are joined, so that any number of channels fills the lanes.
       const int64_t fit = width_ < norm.channels ? 1 : kRun / (norm.channels * inner_);

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "../runtime/tasks.h"
+#include "long_rows.h"
 #include "sets.h"
 
 namespace cplx {
@@ -18,8 +19,8 @@ struct Rows {
   const Channels<Real> channels{norm};
   const int64_t length = norm.channels / norm.groups;
   // Samples in a band. It depends on the shape alone, since it decides the order of the sums.
-  const int64_t band =
-      std::clamp<int64_t>(std::max(norm.samples / 32, 8192 / norm.channels), 4, 256);
+  const int64_t band = std::clamp<int64_t>(
+      std::max({norm.samples / 256, at_most(16, norm.samples / 32), 8192 / norm.channels}), 4, 256);
   const int64_t bands = ceil_div(norm.samples, band);
 
   Span span(int64_t row) const { return {row * length, length, length, 0, length}; }
@@ -54,6 +55,7 @@ struct Rows {
 
 template <typename Real>
 void run_rows(const NormForward<Real>& f, Threads threads) {
+  if (rows_are_long(f)) return run_long_rows(f, threads);
   const Rows<Real> rows{f};
   rows.run(
       threads, [](int64_t) {},
@@ -72,6 +74,7 @@ void run_rows(const NormForward<Real>& f, Threads threads) {
 
 template <typename Real>
 void run_rows(const NormBackward<Real>& b, Threads threads) {
+  if (rows_are_long(b)) return run_long_rows(b, threads);
   const Rows<Real> rows{b};
   const int64_t pitch = rows.channels.pitch, size = kChannelEntries * pitch;
   const auto storage = std::make_unique_for_overwrite<Real[]>(rows.bands * size + 16);
@@ -91,17 +94,17 @@ void run_rows(const NormBackward<Real>& b, Threads threads) {
         if (b.dx) rows.kernels.correct(b, rows.span(row), rows.tables(row, set));
       });
 
-  constexpr int kWidth = 256;
+  constexpr int kWidth = 64;
+  const int64_t strips = ceil_div(b.channels, kWidth);
   threads = threads_for(double(kWorkPerAccess) * rows.bands * size, threads);
-  for_each_task(ceil_div(b.channels, kWidth), threads, [&](int64_t task) {
-    const int64_t first = task * kWidth, count = at_most(kWidth, b.channels - first);
-    for (int k = 0; k < kChannelEntries; ++k) {
-      double totals[kWidth] = {};
-      for (int64_t band = 0; band < rows.bands; ++band) {
-        for (int c = 0; c < count; ++c) totals[c] += sums[band * size + k * pitch + first + c];
-      }
-      for (int c = 0; c < count; ++c) write_gradient(b, first + c, k, totals[c]);
+  for_each_task(kChannelEntries * strips, threads, [&](int64_t task) {
+    const int64_t k = task % kChannelEntries, first = task / kChannelEntries * kWidth;
+    const int count = at_most(kWidth, b.channels - first);
+    double totals[kWidth] = {};
+    for (int64_t band = 0; band < rows.bands; ++band) {
+      for (int c = 0; c < count; ++c) totals[c] += sums[band * size + k * pitch + first + c];
     }
+    for (int c = 0; c < count; ++c) write_gradient(b, first + c, k, totals[c]);
   });
 }
 

@@ -57,20 +57,45 @@ void run(const MaxPool& p, Threads threads) {
   });
 }
 
+// A task owns a range of a plane's pixels, and adds the windows that chose those, in their order.
+// Where planes are too few to be the tasks, a first pass finds which runs of windows reach where.
 void run(const MaxPoolBackward& b, Threads threads) {
   const int64_t elements = b.size * b.inner, inner = b.inner;
-  const Axis planes(b.planes, 1, ceil_div(1 << 14, elements));
   threads = threads_for(2.0 * kWorkPerAccess * b.planes * elements, threads);
-  for_each_task(planes.pieces, threads, [&](int64_t task) {
-    for (int64_t plane = planes.start(task), last = planes.start(task + 1); plane < last; ++plane) {
+  const bool whole = b.planes % threads.count == 0 || b.planes >= 4 * threads.count;
+  const Axis planes(b.planes, 1, whole ? ceil_div(1 << 14, elements) : 1);
+  const Axis pixels(b.size, 1, whole ? b.size : ceil_div(b.size * b.planes, 4 * threads.count));
+  const Axis runs(b.windows, 1, at_least(1, whole ? b.windows : b.windows / (8 * pixels.pieces)));
+  const auto start_of = [&](int64_t plane, int64_t run) {
+    return (plane * b.windows + runs.start(run)) * inner;
+  };
+  std::vector<std::pair<int64_t, int64_t>> reaches(whole ? 0 : b.planes * runs.pieces);
+  for_each_task(reaches.size(), threads, [&](int64_t task) {
+    const int64_t plane = task / runs.pieces, run = task % runs.pieces;
+    int64_t least = INT64_MAX, most = -1;
+    for (int64_t i = start_of(plane, run), end = start_of(plane, run + 1); i < end; ++i) {
+      least = at_most(least, b.pixels[i]), most = at_least(most, b.pixels[i]);
+    }
+    reaches[task] = {least, most};
+  });
+  const Grid grid{1, planes, pixels};
+  for_each_task(grid.count(), threads, [&](int64_t task) {
+    const Block block = grid[task];
+    for (int64_t plane = block.row; plane < block.row + block.rows; ++plane) {
       float* dx = b.dx + 2 * plane * elements;
-      std::fill_n(dx, 2 * elements, 0.0f);
-      const int64_t first = plane * b.windows * inner, end = first + b.windows * inner;
-      for (int64_t i = first, c = 0; i < end; ++i, c = c + 1 < inner ? c + 1 : 0) {
-        if (uint64_t(b.pixels[i]) >= uint64_t(b.size)) continue;
-        float* to = dx + 2 * (b.pixels[i] * inner + c);
-        const float re = to[0] + b.grad[2 * i], im = to[1] + b.grad[2 * i + 1];
-        to[0] = re, to[1] = im;
+      std::fill_n(dx + 2 * block.col * inner, 2 * block.cols * inner, 0.0f);
+      for (int64_t run = 0; run < runs.pieces; ++run) {
+        if (!whole) {
+          const auto [least, most] = reaches[plane * runs.pieces + run];
+          if (most < block.col || least >= block.col + block.cols) continue;
+        }
+        const int64_t end = start_of(plane, run + 1);
+        for (int64_t i = start_of(plane, run), c = 0; i < end; ++i, c = c + 1 < inner ? c + 1 : 0) {
+          if (uint64_t(b.pixels[i]) - block.col >= uint64_t(block.cols)) continue;
+          float* to = dx + 2 * (b.pixels[i] * inner + c);
+          const float re = to[0] + b.grad[2 * i], im = to[1] + b.grad[2 * i + 1];
+          to[0] = re, to[1] = im;
+        }
       }
     }
   });

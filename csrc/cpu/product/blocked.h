@@ -53,7 +53,7 @@ inline Lines lines_of(ComplexTile& tile) {
 
 template <typename Step, typename Rows, typename Columns, int kTiles, typename Sink>
 void multiply_block(Rows& rows, Columns& columns, const Depth& whole, Terms terms,
-                    PartialSums<kTiles>& partial, const Sink& sink) {
+                    PartialSums<kTiles>& partial, const Sink& sink, int strip_rows = kStripRows) {
   const int height = rows.count(), width = columns.count();
 
   for (int64_t k = 0, done = 1; done == 1 || k < whole.length; k += whole.block_at(k), ++done) {
@@ -64,12 +64,12 @@ void multiply_block(Rows& rows, Columns& columns, const Depth& whole, Terms term
     columns.load(k, depth);
 
     int index = 0;
-    for (int strip = 0; strip < height; strip += kStripRows) {
-      const int end = at_most(height, strip + kStripRows), next = end < height ? end : 0;
+    for (int strip = 0; strip < height; strip += strip_rows) {
+      const int end = at_most(height, strip + strip_rows), next = end < height ? end : 0;
       rows.load(strip, end - strip, k, depth);
       // While a tile is multiplied, the microkernel fetches where it goes, then the next strip,
       // and then whatever the columns need next.
-      Lines of_tile, of_strip = rows.lines(next, at_most(kStripRows, height - next),
+      Lines of_tile, of_strip = rows.lines(next, at_most(strip_rows, height - next),
                                            next ? k : k + depth, next ? depth : next_depth);
       const auto ahead = [&]() -> Lines& {
         if (!of_tile.done()) return of_tile;

@@ -74,10 +74,10 @@ void run_tasks(ProductOf<Real> p, int64_t splits, int64_t result_pitch, Threads 
 // and cutting them smaller would pack each operand many times. Its depth is cut instead.
 template <typename Real>
 int64_t depth_splits(const ProductOf<Real>& p) {
-  constexpr int64_t kMostSplits = 32, kLeastDepth = 384, kMostPartialSums = 1 << 19;
+  constexpr int64_t kMostParts = 64, kLeastDepth = 256, kMostPartialSums = 1 << 20;
   const int64_t by_depth = p.k / std::max({kLeastDepth, 3 * p.m, 3 * p.n});
-  const int64_t splits = std::min({kMostSplits, by_depth, kMostPartialSums / (p.m * p.n)});
-  return p.groups == 1 && splits > 1 ? std::bit_floor(uint64_t(splits)) : 1;
+  const int64_t most = std::min(kMostParts, kMostPartialSums / (p.m * p.n)) / p.groups;
+  return std::bit_floor(uint64_t(at_least(1, at_most(most, by_depth))));
 }
 
 }  // namespace
@@ -87,24 +87,31 @@ void run(const ProductOf<Real>& p, Threads threads) {
   const int64_t splits = depth_splits(p);
   if (splits == 1) return run_tasks(p, 1, 0, threads);
 
-  const int64_t pitch = 2 * p.m * p.n;
+  const int64_t size = 2 * p.m * p.n, pitch = p.groups * size;
   const auto partial_sums = std::make_unique_for_overwrite<Real[]>(splits * pitch);
   ProductOf<Real> unfinished = p;
-  unfinished.epilogue = {.y = {partial_sums.get(), 0, 2 * p.n, 2}};
+  unfinished.epilogue = {.y = {partial_sums.get(), size, 2 * p.n, 2}};
   run_tasks(unfinished, splits, pitch, threads);
 
   // Adding the parts is itself a product, with a row of ones, and so it ends in the epilogue like
   // any other. Each row of the result is one of its groups.
-  Real one = 1;
-  ProductOf<Real> total = p;
-  total.groups = p.m, total.m = 1, total.k = splits;
-  total.x = {&one, 0, 0, 0, false};
-  total.w = {partial_sums.get(), 2 * p.n, 2, pitch};
-  total.epilogue = with_views(p.epilogue, [](ViewOf<Real> view) {
-    view.group_stride = view.row_stride;
-    return view;
+  threads = threads_for(double(kWorkPerAccess) * splits * pitch, threads);
+  Grid grid{p.groups, Axis(p.m, 1, p.m), Axis(1, 1, 1)};
+  grid.share_among(threads.count);
+  for_each_task(grid.count(), threads, [&](int64_t task) {
+    const Block block = grid[task];
+    Real one = 1;
+    ProductOf<Real> total = p;
+    total.groups = block.rows, total.m = 1, total.k = splits;
+    total.x = {&one, 0, 0, 0, false};
+    total.w = {partial_sums.get() + block.group * size + block.row * 2 * p.n, 2 * p.n, 2, pitch};
+    total.epilogue = with_views(p.epilogue, [&](ViewOf<Real> view) {
+      view = offset(view, block.group, block.row, 0);
+      view.group_stride = view.row_stride;
+      return view;
+    });
+    run_tasks(total, 1, 0, {1});
   });
-  run_tasks(total, 1, 0, threads);
 }
 
 template void run(const ProductOf<float>&, Threads);

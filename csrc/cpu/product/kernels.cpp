@@ -37,7 +37,10 @@ void packed_product_with(const ProductOf<Real>& p, const Block& block, Workspace
   MatrixRows<Step> rows(offset(p.x, block.group, block.row, 0), block.rows, with_sum, space.x);
   MatrixColumns<Step> columns(offset(p.w, block.group, block.col, 0), block.cols, with_sum,
                               kDouble || p.precision == Precision::kHighest, space.w);
-  multiply_block<Step>(rows, columns, Depth(p.k), terms, space.sums, ToEpilogue{p.epilogue, block});
+  // With AVX2 a deep strip of two tiles stays in L1 from being packed until it is used.
+  const int strip_rows = sizeof(Vec) == 32 && p.k >= 128 ? 2 * kTileRows : kStripRows;
+  multiply_block<Step>(rows, columns, Depth(p.k), terms, space.sums, ToEpilogue{p.epilogue, block},
+                       strip_rows);
 }
 
 void packed_product(const ProductOf<Real>& p, const Block& block, void* workspace) {

@@ -86,6 +86,14 @@ CPLX_INLINE void complex_product(const Real* x, const Panel& w, int rows, int ve
   };
   const auto combine = [&](auto element) {
     const bool scaled = scales.in_use();
+    if (rows == kTileRows && vectors == 2 && !scaled) {
+#pragma GCC unroll 24
+      for (int i = 0; i < 2 * kTileRows; ++i) {
+        const Complex sum = element(i / 2, i % 2);
+        sums[i / 2][i % 2] = earlier ? (*earlier)[i / 2][i % 2] + sum : sum;
+      }
+      return;
+    }
     for (int row = 0; row < rows; ++row) {
       for (int v = 0; v < vectors; ++v) {
         const Complex sum = scaled ? scales.undo(element(row, v)) : element(row, v);

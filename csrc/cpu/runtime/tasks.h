@@ -4,6 +4,9 @@
 #include <algorithm>
 #include <atomic>
 #include <vector>
+#ifdef CPLX_FIND_RACES
+#include <thread>
+#endif
 
 #include "machine.h"
 
@@ -29,6 +32,20 @@ void for_each_task(int64_t count, Threads threads, const Task& task) {
     for (int64_t i = 0; i < count; ++i) task(i);
     return;
   }
+  if (threads.mark) {
+    for (int64_t i = 0; i < count; ++i) threads.mark(i, workers), task(i);
+    return threads.mark(-1, workers);
+  }
+#ifdef CPLX_FIND_RACES
+  // ThreadSanitizer cannot see OpenMP's barriers, nor a race of two tasks that one thread took.
+  std::vector<std::jthread> own;
+  for (int worker = 0; worker < workers; ++worker) {
+    own.emplace_back([&, worker] {
+      for (int64_t i = worker; i < count; i += workers) task(i);
+    });
+  }
+  return;
+#endif
   struct alignas(64) Share {
     std::atomic<int64_t> next;
     int64_t end;
@@ -65,6 +82,7 @@ struct Axis {
   int64_t length(int64_t piece) const { return start(piece + 1) - start(piece); }
   // The size of a piece, or 0 if they cannot get smaller.
   int64_t room() const { return pieces < steps() ? size / pieces : 0; }
+  int64_t longest() const { return at_most(size, ceil_div(steps(), pieces) * step); }
 };
 
 struct Grid {
@@ -79,10 +97,24 @@ struct Grid {
             cols.length(col)};
   }
 
-  // Cuts the longer side further, until the tasks share out evenly or are many.
+  // Cuts further, in the way that lets the busiest thread finish first. Each block reads its rows'
+  // and its columns' operands anew, so the fewest blocks that share out evenly are best.
   void share_among(int threads) {
-    while (count() % threads != 0 && count() < 8 * threads && (rows.room() || cols.room())) {
-      ++(rows.room() > cols.room() ? rows : cols).pieces;
+    if (threads == 1 || count() >= 8 * threads) return;
+    const auto time_of = [&](const Grid& g) {
+      const int64_t height = g.rows.longest(), width = g.cols.longest();
+      return ceil_div(g.count(), threads) * (height * width + kWorkPerAccess * (height + width));
+    };
+    const Grid uncut = *this;
+    int64_t best = time_of(uncut);
+    const int64_t least_rounds = ceil_div(count(), threads);
+    for (int64_t rounds = least_rounds; rounds < least_rounds + 3; ++rounds) {
+      const int64_t blocks = rounds * threads / groups;
+      for (Grid g = uncut; g.cols.pieces <= at_most(g.cols.steps(), blocks / uncut.rows.pieces);
+           ++g.cols.pieces) {
+        g.rows.pieces = at_most(g.rows.steps(), blocks / g.cols.pieces);
+        if (const int64_t time = time_of(g); time < best) best = time, *this = g;
+      }
     }
   }
 };
