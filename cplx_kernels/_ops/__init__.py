@@ -9,7 +9,6 @@ A family lacks a file where torch's own ops do that job.
 """
 
 import functools
-import importlib
 from types import ModuleType
 
 from torch import Tensor
@@ -20,7 +19,9 @@ from cplx_kernels._runtime import backends, triton
 
 @functools.cache
 def _launchers() -> ModuleType:
-    return importlib.import_module("cplx_kernels.gpu")  # It imports Triton, which is slow.
+    from cplx_kernels import gpu  # It imports Triton, which is slow.
+
+    return gpu
 
 
 def _launch(kernel: str, first: Tensor, *rest: object) -> bool:
