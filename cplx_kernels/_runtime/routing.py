@@ -99,6 +99,24 @@ def route(op: str, arguments: tuple[Any, ...]) -> Any:
     return _run_unusual(op, arguments)
 
 
+def shortcut(name: str, x: Any, *rest: Any) -> Any:
+    """Try an entry of csrc/ops/shortcuts.cpp. None, also for a wrong argument, means go on."""
+    binding = backends.binding
+    if (
+        is_compiling()
+        or type(x) is not Tensor
+        or binding is None
+        or _are_functorch_transforms_active()
+        or _has_torch_function((x, *rest))
+        or _is_tracing()
+    ):
+        return None
+    try:
+        return getattr(binding, name)(x, *rest)
+    except (*_REFUSALS, ValueError):
+        return None
+
+
 def _run_unusual(op: str, arguments: tuple[Any, ...]) -> Any:
     """Go by way of `torch.ops`, where tracers and tensor subclasses can see the op, or by torch."""
     for argument in arguments:

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
+from torch.compiler import is_compiling
 from torch.fx import Proxy
 from torch.nn import Module
 
 from cplx_kernels._ops.activation.fusion import Activation
+
+_MODULE_GETATTR = Module.__getattr__
 
 
 class HoldsActivation(Module):
@@ -39,6 +42,14 @@ class HoldsActivation(Module):
         for activation in self._described():
             activation.apply(fn)
         return super().apply(fn)
+
+
+def tensors_of(module: Module, *names: str) -> Any:
+    """`getattr` of parameters, without the failed lookup that precedes `Module.__getattr__`."""
+    held, own = module._parameters, module.__dict__
+    if is_compiling() or Module.__getattr__ is not _MODULE_GETATTR:  # torch.fx replaces it
+        return [getattr(module, name) for name in names]
+    return [held[n] if n in held and n not in own else getattr(module, n) for n in names]
 
 
 def training_of(module: Module, input: Any) -> Any:

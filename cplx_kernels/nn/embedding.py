@@ -9,7 +9,7 @@ from torch import Tensor
 from cplx_kernels._runtime.checks import check_tensors, layer_dtype
 from cplx_kernels._runtime.layouts import as_complex, as_reals
 from cplx_kernels._runtime.tracing import traced_whole
-from cplx_kernels._runtime.transformable import Tensors, Transformable
+from cplx_kernels._runtime.transformable import Tensors, Transformable, is_transformed
 
 
 @dataclass
@@ -68,6 +68,8 @@ def embedding(
         chosen = table[rows]
         norms = torch.linalg.vector_norm(chosen, norm_type, 1, keepdim=True)
         table[rows] = chosen * torch.where(norms > max_norm, max_norm / (norms + 1e-7), 1)
+    if not (torch.is_grad_enabled() or is_transformed() or torch.compiler.is_compiling()):
+        return F.embedding(input, weight, padding_idx)
     if sparse and not torch.compiler.is_compiling():
         return _SparseLookup(padding_idx, scale_grad_by_freq)(input, weight)
     return as_complex(

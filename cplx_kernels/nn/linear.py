@@ -8,7 +8,7 @@ from torch import Tensor
 from cplx_kernels._ops.activation.fusion import ActivationLike
 from cplx_kernels._ops.product.functions import grouped_linear, linear
 from cplx_kernels._runtime.checks import check_precision, layer_dtype
-from cplx_kernels.nn._base import HoldsActivation
+from cplx_kernels.nn._base import HoldsActivation, tensors_of
 from cplx_kernels.nn.activations import as_module
 
 
@@ -90,7 +90,8 @@ class Linear(_FusedLayer):
         super().__init__((out_features, in_features), bias, device, dtype, activation, precision)
 
     def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight, self.bias, self.activation, precision=self.precision)
+        weight, bias = tensors_of(self, "weight", "bias")
+        return linear(input, weight, bias, self.activation, precision=self.precision)
 
 
 class GroupedLinear(_FusedLayer):

@@ -111,7 +111,7 @@ class LRU(torch.nn.Module):
         check_shapes(
             fit, f"must be (..., L, {self.in_features}), with at least one step", input=input
         )
-        input = checked("input", input, self.B, input.shape)
+        input = checked("input", input, self.B, input.shape, keep_real=True)
         if state is not None:
             state = checked("state", state, self.B, (*input.shape[:-2], self.state_size))
         a = torch.complex(-self.nu_log.exp(), self.theta_log.exp()).exp()

@@ -12,6 +12,7 @@ from cplx_kernels._ops.recurrence.checks import checked
 from cplx_kernels._runtime.checks import check_tensors, layer_dtype
 from cplx_kernels._runtime.tracing import traced_whole
 from cplx_kernels._runtime.transformable import is_transformed
+from cplx_kernels.nn._base import tensors_of
 
 #: A sequence of at most this many steps costs less than building the fused kernel's weights.
 _FEW_STEPS = 4
@@ -30,7 +31,7 @@ def _input(input: Tensor, weight: Tensor, rank: int) -> Tensor:
             f"input has shape {list(input.shape)}, but must have {rank} dimensions, or "
             f"{rank - 1} without a batch"
         )
-    return checked("input", input, weight, (*input.shape[:-1], weight.shape[1])).to(weight.dtype)
+    return checked("input", input, weight, (*input.shape[:-1], weight.shape[1]))
 
 
 def _states(hx: Any, weight: Tensor, shapes: Sequence[Sequence[int]]) -> list[Tensor]:
@@ -38,10 +39,10 @@ def _states(hx: Any, weight: Tensor, shapes: Sequence[Sequence[int]]) -> list[Te
     if hx is None:
         return [weight.new_zeros(shape) for shape in shapes]
     if len(shapes) == 1:
-        return [checked("hx", hx, weight, shapes[0]).to(weight.dtype)]
+        return [checked("hx", hx, weight, shapes[0])]
     if not isinstance(hx, tuple | list) or len(hx) != 2:
         raise TypeError(f"hx must be a pair (h, c) of tensors, but got {type(hx).__name__}")
-    return [checked(f"hx[{i}]", hx[i], weight, shapes[i]).to(weight.dtype) for i in range(2)]
+    return [checked(f"hx[{i}]", hx[i], weight, shapes[i]) for i in range(2)]
 
 
 def _as_returned(states: Sequence[Tensor]) -> Any:
@@ -100,7 +101,9 @@ class _Cell(torch.nn.RNNCellBase):
 
     @traced_whole
     def forward(self, input: Tensor, hx: Any = None) -> Any:
-        weights = gated.Weights(self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh, None)
+        weights = gated.Weights(
+            *tensors_of(self, "weight_ih", "weight_hh", "bias_ih", "bias_hh"), None
+        )
         x = _input(input, weights.weight_ih, 2)
         shapes = [(*x.shape[:-1], self.hidden_size)] * (2 if self.mode == "LSTM" else 1)
         return _as_returned(

@@ -9,7 +9,7 @@ from cplx_kernels._ops.activation import fusion
 from cplx_kernels._ops.activation.fusion import ActivationLike, Unpacked
 from cplx_kernels._ops.norm import definition, transforms
 from cplx_kernels._runtime import backends
-from cplx_kernels._runtime.routing import register, run
+from cplx_kernels._runtime.routing import register, run, shortcut
 
 register("normalize", definition.normalize, transforms.normalize)
 backends.CALLBACKS.update(normalize=definition.normalize, norm_pull_back=definition.pull_back)
@@ -41,3 +41,11 @@ def normalize(
         lambda fused: run("normalize", x, moments, weight, bias, *fused, groups, kind, eps),
     )
     return y, measured if moments is None else moments
+
+
+def if_small(
+    x: Tensor, tensors: tuple[Any, ...], activation: ActivationLike, *options: Any
+) -> Tensor | None:
+    """The result of inference on a small input, by the binding's `small_norm`."""
+    unpacked = fusion.to_fuse(activation)
+    return None if unpacked is None else shortcut("small_norm", x, *tensors, *unpacked, *options)

@@ -9,7 +9,7 @@ from torch import Tensor
 from cplx_kernels._ops.activation.fusion import ActivationLike, Unpacked
 from cplx_kernels._ops.norm import checks
 from cplx_kernels._ops.norm.batch import normalize_batch, update_running
-from cplx_kernels._ops.norm.dispatch import normalize, with_activation
+from cplx_kernels._ops.norm.dispatch import if_small, normalize, with_activation
 from cplx_kernels._runtime.routing import run
 from cplx_kernels._runtime.tracing import traced_whole
 
@@ -55,6 +55,10 @@ def batch_norm(
         >>> round(y.real.square().mean().item(), 3)
         1.0
     """
+    if not training:
+        tensors, kind = (running_mean, running_var, weight, bias), checks.kind_of(whiten)
+        if (small := if_small(input, tensors, activation, (), 0, kind, eps)) is not None:
+            return small
     x = checks.complex_input(input)
     running = None if running_mean is None or running_var is None else (running_mean, running_var)
     if training:
@@ -116,10 +120,12 @@ def instance_norm(
         raise ValueError(
             f"input has shape {list(x.shape)}, but needs more than one value in a channel"
         )
+    tensors, options = (None, None, weight, bias), (x.shape[1], checks.kind_of(whiten), eps)
+    small = if_small(x, tensors, activation, (), *options) if running_mean is None else None
+    if small is not None:
+        return small
     weight = checks.checked_affine(x, weight, bias, eps, whiten)
-    y, moments = normalize(
-        x, None, weight, bias, x.shape[1], checks.kind_of(whiten), eps, activation
-    )
+    y, moments = normalize(x, None, weight, bias, *options, activation)
     if running_mean is not None and running_var is not None and x.numel():
         update_running(
             running_mean, running_var, moments.unflatten(0, x.shape[:2]).mean(0), pixels, momentum
@@ -158,10 +164,12 @@ def group_norm(
         >>> ck.group_norm(torch.randn(2, 6, 10, dtype=torch.complex64), 3).shape
         torch.Size([2, 6, 10])
     """
+    tensors, kind = (None, None, weight, bias), checks.kind_of(whiten)
+    if (small := if_small(input, tensors, activation, (), num_groups, kind, eps)) is not None:
+        return small
     x = checks.complex_input(input)
     checks.check_groups(num_groups, x.shape[1])
     weight = checks.checked_affine(x, weight, bias, eps, whiten)
-    kind = checks.kind_of(whiten)
     return normalize(x, None, weight, bias, num_groups, kind, eps, activation)[0]
 
 
@@ -223,6 +231,10 @@ def layer_norm(
         >>> bool(y.mean(-1).abs().max() < 1e-6)
         True
     """
+    tensors, options = (None, None, weight, bias), (1, checks.kind_of(whiten), eps)
+    small = if_small(input, tensors, activation, normalized_shape or None, *options)
+    if small is not None:
+        return small
     x = checks.complex_input(input, 1)
     shape = checks.trailing_shape(x, normalized_shape)
     weight = checks.as_matrices("weight", weight, x, shape, whiten)
@@ -257,11 +269,14 @@ def rms_norm(
     """
     x = checks.complex_input(input, 1)
     shape = checks.trailing_shape(x, normalized_shape)
+    eps = torch.finfo(checks.real_dtype(x)).eps if eps is None else eps
+    small = if_small(x, (None, None, weight, None), activation, shape, 1, "rms", eps)
+    if small is not None:
+        return small
     if weight is not None:
         if isinstance(weight, Tensor) and weight.dtype == checks.real_dtype(x):
             weight = weight.to(x.dtype)
         checks.check_operand("weight", weight, x, shape, x.dtype)
         re, im = weight.real, weight.imag
         weight = torch.stack([re, -im, im, re], -1).unflatten(-1, (2, 2))
-    eps = torch.finfo(checks.real_dtype(x)).eps if eps is None else eps
     return _normalize_rows(x, shape, weight, None, "rms", eps, activation)

@@ -10,6 +10,7 @@ from torch._prims_common import suggest_memory_format
 
 from cplx_kernels._ops.pool.checks import check_rank
 from cplx_kernels._runtime.layouts import as_reals
+from cplx_kernels._runtime.routing import shortcut
 
 _REAL_POOLS = F.max_pool1d_with_indices, F.max_pool2d_with_indices, F.max_pool3d_with_indices
 
@@ -42,6 +43,8 @@ def on_parts(function: Callable[[Tensor], Tensor], axes: int, input: Tensor) -> 
     check_rank(input, axes)
     if input.dim() == axes + 1:
         return on_parts(function, axes, input[None])[0]
+    if (small := shortcut("small_on_parts", input, function)) is not None:
+        return small
     # On CUDA, torch's gradient of a channels-last average pool leaves out the padding
     # (pytorch#188344).
     if not input.is_cpu:

@@ -18,7 +18,7 @@ from cplx_kernels._ops.pool.definition import (
     on_planes,
 )
 from cplx_kernels._runtime.checks import check_tensors
-from cplx_kernels._runtime.routing import suits_kernels, wants_plain_torch
+from cplx_kernels._runtime.routing import shortcut, suits_kernels, wants_plain_torch
 from cplx_kernels._runtime.tracing import traced_whole
 from cplx_kernels._runtime.transformable import is_transformed
 from cplx_kernels._runtime.trust import Random, checked
@@ -119,6 +119,10 @@ def _max_pool_of(axes: int) -> Callable[..., Any]:
         """
         window = kernel_size, stride, padding, dilation, ceil_mode
         check_rank(input, axes)
+        if not (return_indices or torch.compiler.is_compiling()) and input.dim() == axes + 2:
+            described = kernel_arguments(input.shape[2:], window)
+            if described and (small := shortcut("small_max_pool", input, *described)) is not None:
+                return small
         y, indices = _pool_by_modulus(input, axes, window)
         return (y, indices) if return_indices else y
 

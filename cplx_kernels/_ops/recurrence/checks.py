@@ -34,8 +34,13 @@ def check_recurrence(
     return shape, dtype
 
 
-def checked(name: str, value: Tensor, weight: Tensor, shape: Sequence[int]) -> Tensor:
-    """An input or a state of a layer with this weight. It may be real."""
+def checked(
+    name: str, value: Tensor, weight: Tensor, shape: Sequence[int], keep_real: bool = False
+) -> Tensor:
+    """An input or a state of a layer with this weight. A real one is made complex, or kept."""
+    fits = type(value) is Tensor and value.shape == shape and value.dtype is weight.dtype
+    if fits and value.device == weight.device:
+        return value
     check_tensors(**{name: value})
     value = widened_under_autocast(value)
     if COMPLEX_OF.get(value.dtype) != weight.dtype or value.device != weight.device:
@@ -44,4 +49,4 @@ def checked(name: str, value: Tensor, weight: Tensor, shape: Sequence[int]) -> T
             f"{weight.real.dtype} on {weight.device}, as the layer's weights are"
         )
     check_shapes(value.shape == tuple(shape), f"must have shape {list(shape)}", **{name: value})
-    return value
+    return value if keep_real else value.to(weight.dtype)

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from cplx_kernels._ops.product.functions import linear
 from cplx_kernels._runtime.layouts import as_complex, as_reals, without_autocast
+from cplx_kernels._runtime.routing import shortcut
 
 
 class Weights(NamedTuple):
@@ -24,11 +25,8 @@ class Weights(NamedTuple):
     weight_hr: Tensor | None
 
 
-def step(mode: str, x: Tensor, states: Sequence[Tensor], w: Weights) -> list[Tensor]:
-    """The next states: h, and for an LSTM also c."""
-    given = torch.view_as_real(linear(x, w.weight_ih, w.bias_ih))
-    kept = torch.view_as_real(linear(states[0], w.weight_hh, w.bias_hh))
-    last = torch.view_as_real(states[-1].resolve_conj())
+def _gates(given: Tensor, kept: Tensor, last: Tensor, mode: str) -> list[Tensor]:
+    given, kept, last = (torch.view_as_real(z.resolve_conj()) for z in (given, kept, last))
     if mode == "GRU":
         size = last.shape[-2]
         (gates, new), (more, old) = given.split(2 * size, -2), kept.split(2 * size, -2)
@@ -39,8 +37,15 @@ def step(mode: str, x: Tensor, states: Sequence[Tensor], w: Weights) -> list[Ten
         return [torch.view_as_complex(sums.tanh() if mode == "RNN_TANH" else sums.relu())]
     inward, forget, _, outward = sums.sigmoid().chunk(4, -2)
     c = (inward * sums.chunk(4, -2)[2].tanh()).addcmul(forget, last)
-    h = torch.view_as_complex(outward * c.tanh())
-    return [h if w.weight_hr is None else linear(h, w.weight_hr), torch.view_as_complex(c)]
+    return [torch.view_as_complex(outward * c.tanh()), torch.view_as_complex(c)]
+
+
+def step(mode: str, x: Tensor, states: Sequence[Tensor], w: Weights) -> list[Tensor]:
+    """The next states: h, and for an LSTM also c."""
+    given, kept = linear(x, w.weight_ih, w.bias_ih), linear(states[0], w.weight_hh, w.bias_hh)
+    operands = given, kept, states[-1], mode
+    h, *c = shortcut("small_gates", *operands) or _gates(*operands)
+    return [h if w.weight_hr is None else linear(h, w.weight_hr), *c]
 
 
 def by_steps(
