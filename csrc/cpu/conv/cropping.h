@@ -16,7 +16,7 @@ class Cropping {
       const SpatialAxis& a = whole.axes[i];
       const int64_t reach = (a.narrow - 1) * a.stride;
       live_[i] = within(a.wide + reach, reach - a.padding, a.dilation, a.taps);
-      taps_ *= a.taps, live_taps_ *= live_[i].high - live_[i].low;
+      taps_ *= a.taps, live_taps_ *= live_[i].existing();
     }
   }
 
@@ -26,7 +26,7 @@ class Cropping {
   void run(Threads threads) const {
     Convolution<Real> c = whole_;
     for (int i = 0; i < kSpatialAxes; ++i) {
-      c.axes[i].taps = live_[i].high - live_[i].low;
+      c.axes[i].taps = live_[i].existing();
       c.axes[i].padding -= live_[i].low * c.axes[i].dilation;
     }
     ViewOf<Real>& weight = c.result == kWeight ? c.epilogue.y : c.operands[kWeight];

@@ -40,15 +40,17 @@ Plans make_plans(const Convolution<Real>& c) {
 // call.
 template <typename Real>
 const Plans& plans_for(const Convolution<Real>& c) {
-  constexpr size_t kMostPlans = 1024;
+  constexpr size_t kMostBytes = 8 << 20;
   using Key = std::pair<std::array<int64_t, 8>, std::array<SpatialAxis, kSpatialAxes>>;
   thread_local std::map<Key, Plans> known;
+  thread_local size_t bytes = 0;
   const Key key{{c.result, c.batch, c.groups, c.wide_channels, c.narrow_channels,
                  has_dense_rows(c.operands[c.result == kWide ? kNarrow : kWide]), is_all_complex(c),
                  active_set()},
                 std::to_array(c.axes)};
   if (const auto found = known.find(key); found != known.end()) return found->second;
-  if (known.size() == kMostPlans) known.clear();
+  if (bytes > kMostBytes) known.clear(), bytes = 0;
+  bytes += 2 * sizeof(Plans) + 2 * sizeof(GridTap) * volume(size_of(c, &SpatialAxis::taps));
   return known.emplace(key, make_plans(c)).first->second;
 }
 

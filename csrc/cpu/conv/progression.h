@@ -9,6 +9,9 @@ namespace cplx {
 struct Progression {
   int64_t first, step;
   int64_t low, high, count;
+
+  CPLX_INLINE constexpr int64_t at(int64_t i) const { return first + i * step; }
+  CPLX_INLINE constexpr int64_t existing() const { return high - low; }
 };
 
 namespace {

@@ -16,6 +16,11 @@ using Indices = std::array<int64_t, kSpatialAxes>;
 
 inline int64_t volume(const Indices& size) { return size[0] * size[1] * size[2]; }
 
+template <typename Real>
+Indices size_of(const Convolution<Real>& c, int64_t SpatialAxis::* size) {
+  return {c.axes[0].*size, c.axes[1].*size, c.axes[2].*size};
+}
+
 constexpr double kNever = std::numeric_limits<double>::infinity();
 
 template <typename Real>

@@ -12,11 +12,6 @@
 namespace cplx {
 namespace {
 
-template <typename Real>
-Indices size_of(const Convolution<Real>& c, int64_t SpatialAxis::* size) {
-  return {c.axes[0].*size, c.axes[1].*size, c.axes[2].*size};
-}
-
 // Patches are taken this many at a time: enough to repay packing the weight, in bounded memory.
 int64_t rows_at_once(int64_t rows, int64_t length) {
   const int64_t most = std::max({int64_t(1), (1 << 18) / length, at_most(192, (1 << 21) / length)});
@@ -71,9 +66,8 @@ void for_each_line(const std::array<Progression, kSpatialAxes>& window, auto vis
   const auto& [planes, rows, cols] = window;
   for (int64_t i = planes.low; cols.low < cols.high && i < planes.high; ++i) {
     for (int64_t j = rows.low; j < rows.high; ++j) {
-      visit((i * rows.count + j) * cols.count + cols.low, planes.first + i * planes.step +
-                                                              rows.first + j * rows.step +
-                                                              cols.first + cols.low * cols.step);
+      visit((i * rows.count + j) * cols.count + cols.low,
+            planes.at(i) + rows.at(j) + cols.at(cols.low));
     }
   }
 }
@@ -114,9 +108,9 @@ class PatchRows {
   template <int kParts>
   static void copy(const ViewOf<Real> image, const std::array<Progression, kSpatialAxes>& window,
                    int64_t channels, int64_t taps, Real* patch) {
-    const auto whole = [](const Progression& p) { return p.high - p.low == p.count; };
+    const auto whole = [](const Progression& p) { return p.existing() == p.count; };
     if (!std::ranges::all_of(window, whole)) std::fill_n(patch, channels * taps * kParts, 0);
-    const int64_t count = window[2].high - window[2].low, step = window[2].step * image.col_stride;
+    const int64_t count = window[2].existing(), step = window[2].step * image.col_stride;
     for_each_line(window, [&](int64_t tap, int64_t pixel) {
       const Real* from = image.data + pixel * image.col_stride;
       Real* to = patch + tap * kParts;
@@ -266,7 +260,7 @@ void run_wide(const Convolution<Real>& c, Threads threads) {
     if (pixel == 0 && errors) std::fill_n(image + errors, count * plane, 0);
     for (int64_t row = 0; row < rows; ++row, patch += patches.view.row_stride) {
       const auto window = windows.of(pixel + row);
-      const int64_t length = window[2].high - window[2].low, step = 2 * window[2].step;
+      const int64_t length = window[2].existing(), step = 2 * window[2].step;
       for_each_line(window, [&](int64_t tap, int64_t at) {
         for (int64_t channel = 0; channel < count; ++channel) {
           const Real* __restrict from = patch + 2 * (channel * taps + tap);

@@ -11,7 +11,7 @@ namespace {
 // The taps under which `count` results from `index` on meet any cell that exists.
 Progression taps_that_meet(const Progression& cells, const Meeting& m, int64_t index, int count) {
   const int64_t reach = (count - 1) * m.stride;
-  return within(cells.high - cells.low + reach, m.first + index * m.stride + reach - cells.low,
+  return within(cells.existing() + reach, m.first + index * m.stride + reach - cells.low,
                 m.dilation, m.taps);
 }
 

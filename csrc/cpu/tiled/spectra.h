@@ -49,9 +49,9 @@ inline Strip strip_of(const Indices& size, const Progression& plane, Progression
 // Calls visit(row, col, index) for each pixel of a strip that exists.
 inline void for_each_pixel(const Strip& s, auto visit) {
   for (int64_t row = s.rows.low; row < s.rows.high; ++row) {
-    const int64_t start = s.rows.first + row * s.rows.step + s.cols.first;
+    const int64_t start = s.rows.at(row);
     for (int64_t col = s.cols.low; col < s.cols.high; ++col)
-      visit(row, col, start + col * s.cols.step);
+      visit(row, col, start + s.cols.at(col));
   }
 }
 
@@ -134,9 +134,8 @@ class Transforms {
                     float* cells) const {
     const Strip window = window_of(t_, source.piece, phase);
     const Progression &rows = window.rows, &cols = window.cols;
-    const int64_t count = rows.low < rows.high ? cols.high - cols.low : 0;
-    const int64_t tap =
-        count ? rows.first + rows.low * rows.step + cols.first + cols.low * cols.step : 0;
+    const int64_t count = rows.low < rows.high ? cols.existing() : 0;
+    const int64_t tap = count ? rows.at(rows.low) + cols.at(cols.low) : 0;
     const int64_t pitch = (source.count * count | 1) * cell_;
     kernels_.transform({weight.cells + (source.first * weight.taps + tap) * cell_,
                         cells,
@@ -217,7 +216,7 @@ class Transforms {
     kernels_.transform({first,
                         first,
                         {1},
-                        {s.cols.high - s.cols.low, cell_, cell_},
+                        {s.cols.existing(), cell_, cell_},
                         {rows_.size, s.pitch, s.pitch},
                         0,
                         rows_.size,

@@ -65,7 +65,7 @@ inline void gather_channels_last(const View& line, int channels, int64_t count, 
 
 inline void gather_strip(const View& image, const Strip& s, Real factor) {
   const Complex scale{splat(factor), splat(image.conjugate ? -factor : factor)};
-  const int64_t count = s.cols.high - s.cols.low, step = s.cols.step * image.col_stride;
+  const int64_t count = s.cols.existing(), step = s.cols.step * image.col_stride;
   const auto gather_line = image.row_stride == 2 ? gather_channels_last
                            : count < kPairs      ? gather_channels_first<0>
                            : step == 2           ? gather_channels_first<2>
@@ -83,8 +83,7 @@ inline void gather_strip(const View& image, const Strip& s, Real factor) {
       continue;
     }
     clear(0, s.cols.low), clear(s.cols.high, s.cols.count);
-    View line = offset(image, 0, 0,
-                       s.rows.first + row * s.rows.step + s.cols.first + s.cols.low * s.cols.step);
+    View line = offset(image, 0, 0, s.rows.at(row) + s.cols.at(s.cols.low));
     line.col_stride = step;
     gather_line(line, s.channels, count, s.rows.step * image.col_stride, scale,
                 cells + s.cols.low * kCell);
@@ -98,7 +97,7 @@ inline void scatter_channels_last(const Epilogue& e, int64_t sample, int64_t cha
       with_views(e, [&](View view) { return view.col_stride *= s.cols.step, transposed(view); });
   for (int64_t row = s.rows.low; row < s.rows.high; ++row) {
     for (int64_t col = s.cols.low; col < s.cols.high; col += kPixels) {
-      const int64_t pixel = s.rows.first + row * s.rows.step + s.cols.first + col * s.cols.step;
+      const int64_t pixel = s.rows.at(row) + s.cols.at(col);
       const int count = at_most(kPixels, s.cols.high - col);
       Complex sums[kPixels][2];
       for (int i = 0; i < count; ++i) {
@@ -134,7 +133,7 @@ inline void scatter_channels_first(const Epilogue& e, int64_t sample, int64_t ch
     for (int64_t row = s.rows.low; row < s.rows.high; ++row) {
       for (int64_t next = s.cols.low; next < s.cols.high; next += kLanes) {
         // The last piece of a line overlaps the one before, since whole vectors are quicker.
-        const int pixels = at_most(kLanes, s.cols.high - s.cols.low);
+        const int pixels = at_most(kLanes, s.cols.existing());
         const int64_t col = at_most(s.cols.high - pixels, next);
         const Real* cells = s.cells + row * s.pitch + col * kCell + lane;
         for (int part = 0; part < 2; ++part) {
@@ -148,8 +147,7 @@ inline void scatter_channels_first(const Epilogue& e, int64_t sample, int64_t ch
           for (int i = 0; i < kLanes; ++i)
             (part ? sums[count][i].im : sums[count][i].re) = square[i];
         }
-        pieces[count] = {
-            sample, s.rows.first + row * s.rows.step + s.cols.first + col * s.cols.step, pixels};
+        pieces[count] = {sample, s.rows.at(row) + s.cols.at(col), pixels};
         if (++count == kStage) flush();
       }
     }

@@ -34,11 +34,11 @@ class TiledWeight {
     };
     if (strict() && lopsided(wide) && lopsided(narrow)) return false;
 
-    WeightGuard guard(c_);
+    WeightGuard guard(c_, wide, narrow);
     std::atomic<bool> failed = false;
     const Grid pieces{c_.groups, Axis(t_.source_channels, 1, 8), Axis(t_.target_blocks, 1, 1)};
     for_each_task(pieces.count(), threads_, [&](int64_t i) {
-      if (!failed && !finish(pieces[i], wide, narrow, guard)) failed = true;
+      if (!failed && !finish(pieces[i], guard)) failed = true;
     });
     return !failed;
   }
@@ -134,8 +134,7 @@ class TiledWeight {
   }
 
   // Adds up the splits for some source channels and one target block, and guards the result.
-  bool finish(const Block& piece, const std::vector<Squares>& wide,
-              const std::vector<Squares>& narrow, WeightGuard& guard) const {
+  bool finish(const Block& piece, WeightGuard& guard) const {
     const ChannelBlock target = t_.target_block(piece.col);
     const int width = t_.width;
     for (int64_t channel = piece.row; channel < piece.row + piece.rows; ++channel) {
@@ -152,28 +151,28 @@ class TiledWeight {
         for (int k = 0; k < width; ++k) peaks[k] += double(largest[k]) * largest[k];
       }
 
-      const int64_t source = piece.group * t_.source_channels + channel;
+      float least[kTileLanes], largest[kTileLanes] = {}, sums[kTileLanes] = {};
+      std::fill_n(least, kTileLanes, INFINITY);
+      for (const float* cell = total; cell < total + taps_ * cell_; cell += cell_) {
+        for (int k = 0; k < width; ++k) {
+          const float re = std::abs(cell[k]), im = std::abs(cell[width + k]),
+                      size = re > im ? re : im;
+          least[k] = least[k] < size ? least[k] : size,
+          largest[k] = largest[k] > size ? largest[k] : size;
+          sums[k] += re + im;
+        }
+      }
       for (int k = 0; k < target.count; ++k) {
         const int64_t row = piece.group * t_.target_channels + target.first + k;
-        auto* elements = reinterpret_cast<std::complex<float>*>(c_.epilogue.y.data) +
-                         (row * t_.source_channels + channel) * taps_;
-        float least = INFINITY, largest = 0, sum = 0;
-        for (int64_t tap = 0; tap < taps_; ++tap) {
-          const float re = total[tap * cell_ + k], im = total[tap * cell_ + width + k];
-          const float size = std::max(std::abs(re), std::abs(im));
-          elements[tap] = {re, im}, sum += re + im;
-          least = std::min(least, size), largest = std::max(largest, size);
-        }
-        if (!std::isfinite(sum)) return false;
-        if (!strict()) continue;
-        const float needed =
-            guard.needed(wide[source], narrow[row], std::max<double>(largest, std::sqrt(peaks[k])));
-        // Between two lopsided channels, the small part must be kept too.
-        const bool each_part = wide[source].lopsided() && narrow[row].lopsided();
-        for (int64_t tap = 0; (each_part || least < needed) && tap < taps_; ++tap) {
-          const float re = std::abs(elements[tap].real()), im = std::abs(elements[tap].imag());
-          if ((each_part ? std::min(re, im) : std::max(re, im)) >= needed) continue;
-          if (!guard.settle(source, row, tap, needed, each_part, elements[tap])) return false;
+        auto* taps = reinterpret_cast<std::complex<float>*>(c_.epilogue.y.data) +
+                     (row * t_.source_channels + channel) * taps_;
+        for (int64_t i = 0, count = taps_; i < count; ++i)
+          taps[i] = {total[2 * i * width + k], total[(2 * i + 1) * width + k]};
+        const float peak = std::max<float>(largest[k], std::sqrt(peaks[k]));
+        if (!std::isfinite(sums[k]) ||
+            (strict() &&
+             !guard.check(piece.group * t_.source_channels + channel, row, least[k], peak, taps))) {
+          return false;
         }
       }
     }
