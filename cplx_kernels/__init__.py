@@ -13,6 +13,9 @@ from cplx_kernels._adapt.convert.checkpoints import convert_state_dict
 from cplx_kernels._adapt.convert.conversion import conversion_report, convert
 from cplx_kernels._adapt.statistics import update_bn
 from cplx_kernels._adapt.table import register_adapter
+from cplx_kernels._graph.compiling import compile
+from cplx_kernels._graph.speed import speed_report
+from cplx_kernels._graph.to_real import to_real
 from cplx_kernels._ops import standins  # noqa: F401
 from cplx_kernels._ops.attention.functions import scaled_dot_product_attention
 from cplx_kernels._ops.conv.functions import (
@@ -36,6 +39,7 @@ from cplx_kernels._ops.pool.functions import (
     max_pool2d,
     max_pool3d,
 )
+from cplx_kernels._ops.product.einsum import einsum
 from cplx_kernels._ops.product.functions import grouped_linear, linear, matmul, modewise_linear
 from cplx_kernels._ops.recurrence.functions import linear_recurrence
 from cplx_kernels._runtime.backends import backend_for
@@ -55,6 +59,7 @@ __all__ = [
     "backend_for",
     "batch_norm",
     "cast",
+    "compile",
     "conv1d",
     "conv2d",
     "conv3d",
@@ -64,6 +69,7 @@ __all__ = [
     "conversion_report",
     "convert",
     "convert_state_dict",
+    "einsum",
     "group_norm",
     "grouped_linear",
     "init",
@@ -83,5 +89,7 @@ __all__ = [
     "restore",
     "rms_norm",
     "scaled_dot_product_attention",
+    "speed_report",
+    "to_real",
     "update_bn",
 ]

@@ -13,6 +13,8 @@ from cplx_kernels._adapt.swap import install
 from cplx_kernels._runtime.checks import check_precision
 
 _Model = TypeVar("_Model", bound=Module)
+#: An attribute of the call that `compile` gives a module. Torch's own `compile` sets no such one.
+COMPILED_BY_US = "_cplx_compiled"
 
 
 def _report(model: Module, findings: list[Finding]) -> Report[AccelerationEntry]:
@@ -78,7 +80,7 @@ def accelerate(model: _Model, *, precision: str | None = None) -> _Model:
 
 
 def restore(model: _Model) -> _Model:
-    """Undo `accelerate`, and return the model.
+    """Undo `accelerate` or `compile`, and return the model.
 
     Args:
         model: it is changed in place. Modules that were never accelerated stay as they are.
@@ -90,4 +92,11 @@ def restore(model: _Model) -> _Model:
     """
     check_model(model)
     install(model, ())
+    undo_compile(model)
     return model
+
+
+def undo_compile(model: Module) -> None:
+    for module in model.modules():
+        if hasattr(module._compiled_call_impl, COMPILED_BY_US):
+            del module._compiled_call_impl

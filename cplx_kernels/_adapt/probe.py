@@ -7,13 +7,13 @@ import copy
 import functools
 import timeit
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import Module, Parameter
-from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import keystr, tree_leaves_with_path, tree_map_only
 
 from cplx_kernels._adapt.classes import base_class, class_with
@@ -40,12 +40,12 @@ def difference(found: Tensor, right: Tensor, tolerance: float) -> str | None:
     return f"moves by {(found - right).abs().max().item():.2g}" if inexact else "has other values"
 
 
-class _OwnRandomness(TorchDispatchMode):
+class OwnRandomness(TorchDispatchMode):
     """Gives this thread's random ops a generator of their own. Torch's is shared by all threads."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.generator = torch.Generator()
+        self.generator = torch.Generator().manual_seed(0)
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -64,21 +64,14 @@ class _OwnRandomness(TorchDispatchMode):
 
 @contextmanager
 def apart() -> Iterator[None]:
-    """For around all probing: it runs in the plain mode whatever the caller's, with no trace.
-
-    The random numbers start anew at each entry.
-    """
-    mode = _get_current_dispatch_mode()
-    with ExitStack() as stack:
-        if not isinstance(mode, _OwnRandomness):
-            stack.enter_context(torch.inference_mode(False))
-            stack.enter_context(torch.enable_grad())
-            stack.enter_context(torch.autocast("cpu", enabled=False))
-            stack.enter_context(torch.autocast("cuda", enabled=False))
-            stack.enter_context(mode := _OwnRandomness())
-        if torch.get_default_device().type != "cpu":
-            stack.enter_context(torch.device("cpu"))
-        mode.generator.manual_seed(0)
+    """For around all probing: it runs in the plain mode, whatever the caller's."""
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast("cpu", enabled=False),
+        torch.autocast("cuda", enabled=False),
+        nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu"),
+    ):
         yield
 
 
@@ -136,12 +129,15 @@ def _record(twin: Module, forward: Forward, arguments: tuple[Any, ...]) -> dict[
     for path, leaf in tree_leaves_with_path(x):
         if isinstance(leaf, Tensor) and (leaf.is_floating_point() or leaf.is_complex()):
             inputs[f"the input{keystr(path)}"] = leaf.requires_grad_()
-    y = forward(twin, tree_map_only(Tensor, Tensor.clone, x), *rest)
+    with OwnRandomness():
+        y = forward(twin, tree_map_only(Tensor, Tensor.clone, x), *rest)
     outputs = {f"the output{keystr(path)}": leaf for path, leaf in tree_leaves_with_path(y)}
     ends = [leaf for leaf in outputs.values() if isinstance(leaf, Tensor) and leaf.requires_grad]
-    loss: Any = sum((end * torch.randn(end.shape, dtype=end.dtype)).real.sum() for end in ends)
     if not ends:
         raise Unsafe("on the probe, the result holds no tensor that has a gradient")
+    generator = torch.Generator().manual_seed(1)
+    grads = [torch.randn(end.shape, dtype=end.dtype, generator=generator) for end in ends]
+    loss: Any = sum((end * grad).real.sum() for end, grad in zip(ends, grads, strict=True))
     gradients = torch.autograd.grad(loss, list(inputs.values()), allow_unused=True)
     return {
         "the output's form": tree_map_only(Tensor, lambda _: "a tensor", y),
@@ -161,6 +157,7 @@ def _fault(found: Any, right: Any) -> str | None:
     return None if found == right else f"is {found!r}, not {right!r}"
 
 
+@apart()
 def confirm(
     module: Module,
     ours: Forward,
@@ -172,12 +169,12 @@ def confirm(
     """Raises `Unsafe` unless outputs, gradients and buffers agree. `probes` is given a twin."""
     histories = []
     for forward in (base_class(module).forward, ours):
-        with apart():
+        with OwnRandomness():
             twin = twin_of(module, narrow=narrow)
             calls = probes(twin)
-            # Running statistics need two training steps to show their rule, and then evaluation.
-            modes = (True, True, False) if next(twin.buffers(), None) is not None else (True, False)
-            histories.append([_record(twin.train(m), forward, c) for m in modes for c in calls])
+        # Running statistics need two training steps to show their rule, and then evaluation.
+        modes = (True, True, False) if next(twin.buffers(), None) is not None else (True, False)
+        histories.append([_record(twin.train(m), forward, c) for m in modes for c in calls])
     for right, found in zip(*histories, strict=True):
         for name, value in right.items():
             if fault := _fault(found.get(name), value):
@@ -186,7 +183,8 @@ def confirm(
 
 def confirm_not_slower(module: Module, ours: Forward, probe: tuple[Any, ...]) -> None:
     """Only a wide gap counts, so that a noisy clock does not decide."""
-    twin = twin_of(module, narrow=False)
+    with OwnRandomness():
+        twin = twin_of(module, narrow=False)
     before, after = (
         min(timeit.repeat(functools.partial(_record, twin, f, probe), number=1, repeat=5))
         for f in (base_class(module).forward, ours)

@@ -7,7 +7,7 @@ from torch.nn import Module
 
 #: What to write by hand, by a word of the class's name. The first that matches counts.
 _ADVICE = {
-    "Spectral": "ck.modewise_linear",
+    "Spectral": "ck.nn.SpectralConv1d, 2d or 3d",
     "ConvTranspose": "ck.nn.ConvTranspose1d, 2d or 3d",
     "Conv": "ck.nn.Conv1d, 2d or 3d",
     "Linear": "ck.nn.Linear",

@@ -90,7 +90,8 @@ def _check(module: Module, adapter: Adapter, device: torch.device | None) -> Non
             raise Unsafe("on CUDA ours would do no less work")
         raise Unsafe(f"we have no kernels for {device}, and plain torch may be no faster")
     if isinstance(stage, UsersStage):
-        probes = stage.probes()
+        with probe.OwnRandomness():
+            probes = stage.probes()
         if not stage.suits(probes[0][0]):
             raise Unsafe("the first argument of its probe holds no dense tensor")
         probe.confirm(module, ours, lambda _: probes, narrow=False)
@@ -148,7 +149,8 @@ def _note_fusions(chain: Chain, found: dict[Module, Finding]) -> bool:
         if finding is None or finding.adapter is None or not finding.adapter(first).fuses:
             continue
         describe = after.adapter if after and after.adapter else native_stage
-        x = finding.adapter(probe.twin_of(first)).probes()[0][0]
+        with probe.OwnRandomness():
+            x = finding.adapter(probe.twin_of(first)).probes()[0][0]
         if fuses_with(finding.adapter(first), describe(second), x):
             pair = torch.nn.Sequential(first, second)
             finding.reason = _objection(_check_fused, pair, finding.adapter, describe)

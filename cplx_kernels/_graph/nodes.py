@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import SymInt, Tensor
+from torch import Tensor
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils._pytree import tree_leaves
+
+from cplx_kernels._runtime.tracing import hint
 
 
 def tensors_in(value: Any) -> list[Tensor]:
@@ -20,11 +22,6 @@ def same_sizes(a: Sequence[Any], b: Sequence[Any]) -> bool:
     return len(a) == len(b) and all(
         statically_known_true(i == j) for i, j in zip(a, b, strict=True)
     )
-
-
-def hint(size: Any) -> Any:
-    """A size as it was when the graph was traced. Only a choice of speed may rest on it."""
-    return (size.node.hint or 2) if isinstance(size, SymInt) else size
 
 
 def memory_order(tensor: Tensor) -> list[int]:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import SymBool, SymFloat, SymInt, Tensor
 from torch._dispatch.python import enable_python_dispatcher
-from torch._guards import detect_fake_mode
+from torch._subclasses import FakeTensor
 from torch.fx import Graph, Node, Proxy, map_arg
 from torch.fx.node import map_aggregate
 from torch.fx.proxy import _COPY_META_FIELDS, GraphAppendingTracer
@@ -46,7 +46,10 @@ class Recorder(TorchDispatchMode):
         super().__init__()
         self.graph, self.key, self.composites = graph, key, composites
         self.decompositions = decompositions or {}
-        self.fake_mode = detect_fake_mode([node.meta.get(key) for node in graph.nodes])
+        leaves = (
+            leaf for node in reversed(graph.nodes) for leaf in tree_leaves(node.meta.get(key))
+        )
+        self.fake_mode = next((t.fake_mode for t in leaves if isinstance(t, FakeTensor)), None)
         #: The nodes of the latest `before`.
         self.made: list[Node] = []
         self._values: dict[Node, Any] = {}

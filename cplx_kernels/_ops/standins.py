@@ -120,13 +120,18 @@ def _public(name: str, schema: str) -> Callable[..., Any]:
     return lambda *given: plain_of(name)(*(*given, *defaults[len(given) :])[:-1])
 
 
-def define(library: torch.library.Library) -> None:
+def definitions() -> dict[str, tuple[str, Callable[..., Any]]]:
+    """Each op's schema, and the op in plain torch."""
     ops = dict(_INNER)
     for name, (arguments, results) in _PUBLIC.items():
         arguments += ', str build=""'
         ops[name] = arguments, results, _public(name, f"{name}({arguments}) -> {results}")
-    for name, (arguments, results, function) in ops.items():
-        library.define(f"{name}({arguments}) -> {results}")
+    return {name: (f"{name}({given}) -> {results}", f) for name, (given, results, f) in ops.items()}
+
+
+def define(library: torch.library.Library) -> None:
+    for name, (schema, function) in definitions().items():
+        library.define(schema)
         library.impl(name, function, "CompositeImplicitAutograd")
 
 

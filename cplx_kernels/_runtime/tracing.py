@@ -1,9 +1,10 @@
-"""Lets torch.fx trace models whose layers look at their input's shape or layout."""
+"""Lets tracers follow layers that look at their input's shape or layout."""
 
 import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+from torch import SymInt
 from torch.fx import Proxy
 from torch.nn import Module
 
@@ -29,3 +30,8 @@ def traced_whole(function: Function) -> Function:
         return function(*arguments, **options)
 
     return cast(Function, wrapper)
+
+
+def hint(size: Any) -> Any:
+    """A size as it was when the graph was traced. Only a choice of speed may rest on it."""
+    return (size.node.hint or 2) if isinstance(size, SymInt) else size

@@ -34,6 +34,7 @@ from cplx_kernels.nn.pooling import (
     Upsample,
 )
 from cplx_kernels.nn.recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
+from cplx_kernels.nn.spectral import SpectralConv1d, SpectralConv2d, SpectralConv3d
 from cplx_kernels.nn.sync_batchnorm import SyncBatchNorm
 from cplx_kernels.nn.transformer import TransformerEncoderLayer
 
@@ -79,6 +80,9 @@ __all__ = [
     "MultiheadAttention",
     "RMSNorm",
     "RNNCell",
+    "SpectralConv1d",
+    "SpectralConv2d",
+    "SpectralConv3d",
     "SyncBatchNorm",
     "TransformerEncoderLayer",
     "Upsample",

@@ -66,10 +66,11 @@ def ops_of(model, *arguments):
     return calls.names
 
 
-def check_accelerated(old, x, *rest, tolerance=2e-5):
+def check_accelerated(old, x, *rest, tolerance=2e-5, fused_with=None):
     """All of the model is taken, and it trains and evaluates as it did. Returns the new one."""
     report = ck.acceleration_report(old)
     assert report
+    assert fused_with is None or report[0].fused_with == fused_with
     assert all(entry.accelerated for entry in report), report
     new = ck.accelerate(copy.deepcopy(old))
     assert ops_of(new, x.clone(), *rest) != ops_of(old, x.clone(), *rest)

@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn.utils import parametrizations, parametrize
 
 import cplx_kernels as ck
-from tests.adapt.cases import ACTIVATIONS, BATCH_NORMS, C64, IMAGE, OTHERS, PRODUCTS, cases
+from tests.adapt.cases import C64, IMAGE
 from tests.adapt.compare import (
     assert_same,
     check_accelerated,
@@ -19,40 +19,11 @@ from tests.adapt.compare import (
 )
 
 
-@pytest.mark.filterwarnings("ignore:Using padding='same'")
-@cases(PRODUCTS + BATCH_NORMS + OTHERS + [(*row, IMAGE) for row in ACTIVATIONS])
-def test_a_module_alone(make, case):
-    x = sample(*case[3])
-    new = check_accelerated(make(*case[:3]), x + 0.5j * x.real + 1)
-    edited = results(new, x, call=lambda x: new(x).mul_(2))
-    assert_same(edited, results(new, x, call=lambda x: 2 * new(x)))
-
-
 def test_a_small_input_stays_with_the_original_pool(peer):
     old = peer("torchcvnn.AvgPool2d")(2, 2)
     new = ck.accelerate(copy.deepcopy(old))
     for x, same in ((sample(1, 2, 8, 8), True), (sample(4, 4, 32, 32), False)):
         assert (ops_of(new, x) == ops_of(old, x)) == same
-
-
-@cases(PRODUCTS + BATCH_NORMS)
-def test_a_layer_takes_the_activation_after_it(make, case):
-    model = nn.Sequential(make(*case[:3]), make("torchcvnn.CPReLU", (), {}))
-    assert ck.acceleration_report(model)[0].fused_with == "1"
-    check_accelerated(model, sample(*case[3]))
-
-
-@cases(ACTIVATIONS)
-def test_an_activation_is_fused_and_its_output_can_be_edited(make, case):
-    old = nn.Sequential(make("torch.Conv2d", (4, 4, 1), C64), make(*case))
-    assert ck.acceleration_report(old)[0].fused_with == "1"
-    x = sample(*IMAGE)
-    new = check_accelerated(old, x)
-    for call in (new, lambda x: new[1](new[0](x))):
-        assert_same(
-            results(new, x, call=lambda x, call=call: call(x).mul_(2)),
-            results(old, x, call=lambda x: 2 * old(x)),
-        )
 
 
 @pytest.mark.filterwarnings("ignore:nothing was accelerated")

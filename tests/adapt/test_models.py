@@ -7,7 +7,7 @@ import torch
 
 import cplx_kernels as ck
 from bench import real_models
-from cplx_kernels._adapt.libraries import neuralop_spectral as spectral
+from cplx_kernels._ops.spectral import modes as transforms
 from tests.adapt.compare import assert_same, check_accelerated, results, sample, shaken
 
 STFT = {"stft_n_filters": 32, "stft_kernel_size": 32, "stft_stride": 16}
@@ -64,6 +64,8 @@ def test_asteroids_blocks_are_fused(peer):
         ((12, 12), (7, 8), {}, None),
         ((4, 4), (8, 8), {"max_n_modes": (7, 6)}, (5, 4)),
         ((6, 6), (8, 6), {"resolution_scaling_factor": 1.5}, None),
+        ((4, 8), (5, 6), {}, (3, 10)),
+        ((1, 2), (7, 4), {}, (4, 4)),
         ((4, 3, 4), (6, 5, 7), {}, None),
         ((4, 4), (6, 6), {"separable": True}, None),
         ((4, 4), (6, 7), {"factorization": "tucker", "implementation": "factorized"}, None),
@@ -72,7 +74,7 @@ def test_asteroids_blocks_are_fused(peer):
 def test_a_spectral_convolution(
     peer, monkeypatch, modes, grid, options, output_shape, complex_data, by_product
 ):
-    monkeypatch.setattr(spectral, "_MOST_MODES_OF_A_PRODUCT", 64 * by_product)
+    monkeypatch.setattr(transforms, "by_product", lambda modes, *_: by_product and modes > 0)
     cls = peer("neuralop.layers.spectral_convolution.SpectralConv")
     layer = cls(3, 3 if "separable" in options else 2, modes, complex_data, **options)
     x = sample(2, 3, *grid)

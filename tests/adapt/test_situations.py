@@ -11,14 +11,13 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-import cplx_kernels as ck
 from cplx_kernels._adapt import table
 from cplx_kernels._adapt.classes import base_class
 from cplx_kernels._adapt.evidence import class_name
 from cplx_kernels._adapt.stages.pointwise import Pointwise
 from cplx_kernels._adapt.stages.stage import installed_in
 from tests.adapt.cases import C64, EVERY, cases
-from tests.adapt.compare import assert_same, ops_of, results, sample
+from tests.adapt.compare import assert_same, check_accelerated, results, sample
 
 
 def strided(x):
@@ -41,10 +40,6 @@ def strided_input_edited(model, x):
 
 def frozen_and_input_edited(model, x):
     return input_edited(model.requires_grad_(False).eval(), x)
-
-
-def output_edited(model, x):
-    return results(model, x, call=lambda h: model(h).mul_(2))
 
 
 def channels_last(model, x):
@@ -95,7 +90,7 @@ def method_bound(model, x):
         return results(model, x)
 
 
-FUSED = [input_edited, output_edited, checkpointed, last_parts_class_patched, method_bound]
+FUSED = [input_edited, checkpointed, last_parts_class_patched, method_bound]
 ALONE = [*FUSED, strided_input_edited, frozen_and_input_edited, channels_last, half_zero]
 ALONE += [under_torch_func, state_taken_earlier, own_class_patched]
 BAD_INPUTS = {
@@ -131,9 +126,13 @@ def as_listed(name, situation, found, right, old, x):
             right["input"][..., : x.shape[-1] // 2] = found["input"][..., : x.shape[-1] // 2]
 
 
-def check(name, old, x, situations):
-    new = ck.accelerate(copy.deepcopy(old))
-    assert ops_of(new, x) != ops_of(old, x)
+def check(name, old, x, situations, fused_with=None):
+    new = check_accelerated(old, x, fused_with=fused_with)
+    if name != "wire.ComplexGaborLayer":  # The original saves its result too.
+        edited = results(new, x, call=lambda x: new(x).mul_(2))
+        assert_same(edited, results(new, x, call=lambda x: 2 * new(x)))
+    new.load_state_dict(old.state_dict())
+    old.train(), new.train()
     for situation in situations:
         right = outcome(situation, copy.deepcopy(old), x)
         if isinstance(right, Exception):  # Ours may then work, as it never gives less.
@@ -166,13 +165,20 @@ def check_bad_inputs(old, new, x):
 def test_an_adapter_gives_what_the_untouched_module_gives(make, case):
     name, shape = case[0], case[3]
     old, x = make(*case[:3]), torch.randn(shape[1:]) if shape[0] == "real" else sample(*shape)
+    x = x + 0.5j * x.real + 1 if x.is_complex() else x  # Correlated parts, off the centre.
     new = check(name, old, x, ALONE)
     check_bad_inputs(copy.deepcopy(old), new, x)
     stage = installed_in(new) and installed_in(new).stage(new)
     if stage and stage.fuses:
-        check(name, nn.Sequential(old, make("torchcvnn.CPReLU", (), {})), x, FUSED)
+        check(name, nn.Sequential(old, make("torchcvnn.CPReLU", (), {})), x, FUSED, "1")
     elif isinstance(stage, Pointwise):
-        check(name, nn.Sequential(make("torch.Conv2d", (4, 4, 1), C64), old), x, FUSED)
+        old = nn.Sequential(make("torch.Conv2d", (4, 4, 1), C64), old)
+        new = check(name, old, x, FUSED, "1")
+        for call in (new, lambda x: new[1](new[0](x))):
+            assert_same(
+                results(new, x, call=lambda x, call=call: call(x).mul_(2)),
+                results(old, x, call=lambda x: 2 * old(x)),
+            )
 
 
 def test_every_adapter_has_a_case(make):

@@ -9,6 +9,7 @@ from torch._functorch.compilers import nop
 from torch._functorch.partitioners import default_partition
 
 from cplx_kernels._graph.lower import RULES, lower
+from cplx_kernels._graph.raising import raise_to_kernels
 from tests.oracle import assert_close
 
 SHAPE = (3, 4, 4)
@@ -139,3 +140,29 @@ def assert_same(ours, theirs, arguments, parameters=(), limit=1e-10):
     for a, b in zip(results(ours, arguments, parameters), expected, strict=True):
         assert a.dtype == b.dtype
         assert_close(a, b, limit)
+
+
+def raised(function, notes, **options):
+    """The function with its products raised, as it runs where there is no Inductor."""
+
+    def backend(module, _):
+        notes.extend(raise_to_kernels(module))
+        return module.forward
+
+    return torch.compile(function, backend=backend, **options)
+
+
+def rewrites(function, *arguments, parameters=(), limit=1e-10, **options):
+    """What raising says that it did, once the results have been checked against eager's."""
+    notes = []
+    torch.compiler.reset()
+    assert_same(raised(function, notes, **options), function, arguments, parameters, limit)
+    return [note.text for note in notes if note.rewritten]
+
+
+def real(*shape):
+    return torch.randn(shape, dtype=torch.float64).requires_grad_()
+
+
+def complex_(*shape):
+    return torch.randn(shape, dtype=torch.complex128).requires_grad_()

@@ -1,0 +1,154 @@
+"""The `torch.compile` back end: raise, then run Inductor with the lowering among its passes.
+
+This module imports Dynamo and Inductor, so the package does not import it at its start.
+"""
+
+import functools
+import hashlib
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from torch._dynamo.exc import RestartAnalysis, SkipFrame
+from torch._functorch.aot_autograd import make_boxed_func
+from torch._inductor import config, list_mode_options
+from torch._inductor.compile_fx import compile_fx, compile_fx_inner
+from torch._inductor.custom_graph_pass import CustomGraphPass
+from torch._inductor.decomposition import select_decomp_table
+from torch._inductor.fx_passes.post_grad import view_to_reshape
+from torch.fx import Graph, GraphModule
+
+from cplx_kernels._graph import notes
+from cplx_kernels._graph.lower import RULES, lower
+from cplx_kernels._graph.nodes import tensors_in, users_line
+from cplx_kernels._graph.notes import Note
+from cplx_kernels._graph.raising import calls, raise_to_kernels
+from cplx_kernels._runtime import backends
+from cplx_kernels._runtime.checks import check_precision
+
+
+@functools.cache
+def _digest() -> str:
+    """The compile cache knows nothing of our passes, nor of the code that raised graphs call."""
+    package = Path(__file__).parents[1]
+    files = sorted(path for name in ("_graph", "_ops") for path in (package / name).rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+
+
+def _decompositions() -> dict[Any, Callable[..., Any]]:
+    """Inductor's, but for complex ops that have a real form of ours."""
+
+    def unless_complex(decomposition: Callable[..., Any]) -> Callable[..., Any]:
+        def decompose(*args: Any, **kwargs: Any) -> Any:
+            if any(tensor.is_complex() for tensor in tensors_in(args)):
+                return NotImplemented
+            return decomposition(*args, **kwargs)
+
+        return decompose
+
+    table = select_decomp_table()
+    return {op: unless_complex(f) if RULES.find(op) else f for op, f in table.items()}
+
+
+class _Lowering(CustomGraphPass):
+    """It sees forward and backward as one graph, so gradients come from torch's own formulas."""
+
+    def __init__(self, earlier: Any) -> None:
+        self.earlier = (
+            list(earlier) if isinstance(earlier, list | tuple) else [earlier] * bool(earlier)
+        )
+
+    def __call__(self, graph: Graph) -> None:
+        for earlier in self.earlier:
+            earlier(graph)
+        done, left = lower(graph, RULES, decompositions=select_decomp_table())
+        if done:
+            notes.add(Note(True, f"{len(done)} complex ops, written on their parts to be fused"))
+        for node in left:
+            name = str(node.target).removeprefix("aten.").rpartition(".")[0]
+            if not name.startswith(("cplx_kernels", "_fft")):
+                notes.add(Note(False, f"complex {name}: it runs in torch", users_line(node)))
+
+    def uuid(self) -> Any:
+        theirs = [
+            each.uuid() if isinstance(each, CustomGraphPass) else None for each in self.earlier
+        ]
+        return None if None in theirs else (_digest(), backends.BUILD, *theirs)
+
+
+def settings(mode: str | None, options: dict[str, Any]) -> dict[str, Any]:
+    """Inductor's settings, as `torch.compile` reads its arguments for that back end."""
+    given = list_mode_options(mode) if mode else {}
+    given = given | {name.replace("-", "_"): option for name, option in options.items()}
+    if unknown := sorted(given.keys() - config.get_config_copy().keys()):
+        raise ValueError(f"unknown option {unknown[0]!r}; see torch._inductor.list_options()")
+    return given
+
+
+def _with_our_passes(settings: dict[str, Any]) -> dict[str, Any]:
+    hook, marked = "joint_custom_post_pass", "unsafe_marked_cacheable_functions"
+    settings[hook] = _Lowering(settings.get(hook, config.joint_custom_post_pass))
+    state = f"{_digest()} {backends.BUILD} {backends.binding is None}"
+    ours = {f"{calls.__name__}.{name}": state for name in vars(calls)}
+    settings[marked] = settings.get(marked, config.unsafe_marked_cacheable_functions) | ours
+    return settings
+
+
+_WITHOUT_INDUCTOR = "Inductor failed, so the rewritten graph runs without it"
+_warned: set[str] = set()
+
+
+def _warn_once(what: str, error: Exception) -> None:
+    cause = notes.summary(error)
+    notes.add(Note(False, f"{what} ({cause})"))
+    if what not in _warned:
+        _warned.add(what)
+        warnings.warn(f"cplx_kernels: {what} ({cause})", stacklevel=2)
+
+
+def _copy(module: GraphModule) -> GraphModule:
+    """Inductor rewrites the graph that it is given."""
+    graph = Graph()
+    graph.output(graph.graph_copy(module.graph, {}))
+    return GraphModule(module, graph)
+
+
+def _compile_part(module: GraphModule, example_inputs: Sequence[Any], **options: Any) -> Any:
+    """Backward is compiled on its first call, when only its own graph is left to fall back on."""
+    if not options.get("is_backward"):
+        return compile_fx_inner(module, example_inputs, **options)
+    plain = _copy(module)
+    try:
+        return compile_fx_inner(module, example_inputs, **options)
+    except Exception as error:
+        _warn_once(_WITHOUT_INDUCTOR, error)
+    view_to_reshape(plain)  # The compiled forward may have chosen other layouts.
+    plain.recompile()
+    return make_boxed_func(plain.forward)
+
+
+def backend(
+    module: GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    mode: str | None = None,
+    options: dict[str, Any] | None = None,
+) -> Callable[..., Any]:
+    """`torch.compile(backend="cplx_kernels")`. The options are Inductor's, and `precision`."""
+    options = dict(options or {})
+    precision = options.pop("precision", None)
+    check_precision(precision)
+    patches = _with_our_passes(settings(mode, options))
+    try:
+        notes.add(*raise_to_kernels(module, precision))
+    except Exception as error:
+        _warn_once("a graph's products stay as they were written, since reading it failed", error)
+    plain = _copy(module)
+    try:
+        return compile_fx(module, example_inputs, _compile_part, patches, _decompositions())  # type: ignore[return-value]
+    except (RestartAnalysis, SkipFrame):
+        raise
+    except Exception as error:
+        _warn_once(_WITHOUT_INDUCTOR, error)
+    return plain.forward

@@ -1,0 +1,1 @@
+"""Fourier transforms of only some modes, and the spectral convolution built on them."""
