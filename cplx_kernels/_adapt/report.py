@@ -59,9 +59,8 @@ class AccelerationEntry(NamedTuple):
             text += f"; {self.reason}" * bool(self.reason)
         else:
             text = f"left alone: {self.reason}. By hand, use {self.advice}"
-            text += "; or try ck.compile" * (
-                "Pool" not in self.type
-            )  # It has nothing to fuse there.
+            if "Pool" not in self.type:  # Compiling has nothing to fuse there.
+                text += "; or try ck.compile"
         return f"{self.name or '(the model)'} ({self.type}): {text}"
 
 

@@ -133,6 +133,8 @@ def check(name, old, x, situations, fused_with=None):
         assert_same(edited, results(new, x, call=lambda x: 2 * new(x)))
     new.load_state_dict(old.state_dict())
     old.train(), new.train()
+    for buffer in (*old.buffers(), *new.buffers()):
+        buffer.detach_()  # complexPyTorch's hang on the graph, and torch would not copy them.
     for situation in situations:
         right = outcome(situation, copy.deepcopy(old), x)
         if isinstance(right, Exception):  # Ours may then work, as it never gives less.

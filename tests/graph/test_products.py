@@ -234,7 +234,9 @@ def test_a_bias_and_an_activation_on_parts_that_come_one_after_the_other():
     assert found.endswith("fused with relu")
 
 
-def test_results_keep_their_strides_and_one_graph_serves_every_size():
+def test_results_keep_their_strides_and_one_graph_serves_every_size(monkeypatch):
+    monkeypatch.setattr(torch.backends.opt_einsum, "enabled", False)  # It would fix every size.
+
     def function(x, w):
         y = torch.einsum("bix,iox->box", x, w)
         return y, y.permute(2, 0, 1).view(-1), torch.einsum("bix,iox,bjx->oj", x, w, x)

@@ -189,11 +189,11 @@ def _moved(op: Any, source: Whole, options: dict[str, Any]) -> Whole | None:
             if options["step"] != 1 or not all(isinstance(end, int | None) for end in ends):
                 return None
             start, end = (n if n is None or abs(n) >= 2**62 else 2 * n for n in ends)
-            options |= {"start": start, "end": end}
+            options = {**options, "start": start, "end": end}
         return Whole(op(x, **options), axis)
     if op is aten.constant_pad_nd.default or options.get("mode") == "constant":
         widths = [2 * n if i // 2 == rank - 1 - axis else n for i, n in enumerate(options["pad"])]
-        return Whole(op(x, **options | {"pad": widths}), axis)
+        return Whole(op(x, **{**options, "pad": widths}), axis)
     if name.startswith(_BY_CHANNEL) and name.endswith(f"{rank - 2}d"):
         return Whole(op(source.along(1), **options), 1)
     if op in _ALONG and options["dim"] not in (None, []):

@@ -1,7 +1,8 @@
 """Respells real ops, so that the passes meet few kinds and every runtime gets them right.
 
-The ONNX exporter lacks `hypot`, loses the digits of a small `log1p` or `expm1`, puts
-`atan2(0, -1)` at -pi, does not broadcast in `copy`, and makes a scatter of a write to a slice.
+The ONNX exporter lacks `hypot` and adaptive pooling of volumes, loses the digits of a small `log1p`
+or `expm1`, puts `atan2(0, -1)` at -pi, does not broadcast in `copy`, and makes a scatter of a write
+to a slice.
 """
 
 import itertools
@@ -70,6 +71,15 @@ def _split(x: Tensor, sizes: Any, dim: int = 0) -> Any:
     return [aten.slice(x, dim, start, end) for start, end in itertools.pairwise(edges)]
 
 
+def _adaptive_average(x: Tensor, sizes: list[int]) -> Any:
+    for dim, count in enumerate(sizes, -len(sizes)):
+        if not isinstance(size := x.shape[dim], int):
+            return NotImplemented
+        spans = [(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]
+        x = torch.cat([aten.slice(x, dim, *span).mean(dim, keepdim=True) for span in spans], dim)
+    return x
+
+
 _SPELLINGS: dict[Any, Callable[..., Any]] = {
     aten.hypot.default: _hypot,
     aten.atan2.default: _atan2,
@@ -78,6 +88,7 @@ _SPELLINGS: dict[Any, Callable[..., Any]] = {
     aten.copy.default: lambda x, new, _=False: new.to(x.device, x.dtype).expand(x.shape),
     aten.slice_scatter.default: _slice_scatter,
     aten.select_scatter.default: _select_scatter,
+    aten._adaptive_avg_pool3d.default: _adaptive_average,
     aten.transpose.int: _transpose,
     aten.t.default: _transpose,
     aten.split.Tensor: _split,

@@ -7,7 +7,7 @@ from contextlib import contextmanager, redirect_stdout
 
 import typer
 
-from cplx_mlp.cli import canonical, compare, predict, study, train
+from cplx_mlp.cli import canonical, compare, export, predict, study, train
 from cplx_mlp.terminal import printable
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 app.command()(train.train)
 app.command()(predict.predict)
+app.command()(export.export)
 app.command()(compare.compare)
 app.command()(study.study)
 app.command()(canonical.canonicalize)

@@ -30,6 +30,11 @@ FAMILIES = {
         ("RMSNorm", (6,), {}, LINE),
         ("TransformerEncoderLayer", (6, 2, 8), FIRST, LINE),
     ],
+    "spectral": [
+        ("SpectralConv1d", (4, 3, 2), {"complex_data": True}, LINE),
+        ("SpectralConv2d", (4, 3, (2, 1)), {}, "field"),
+        ("SpectralConv3d", (4, 2, 1), {"complex_data": True, "bias": False}, VOLUME),
+    ],
     "pools": [
         *((f"MaxPool{n}d", (2,), {"ceil_mode": n == 2}, shape) for n, shape in BY_AXES.items()),
         *((f"AvgPool{n}d", (2,), {}, shape) for n, shape in BY_AXES.items()),

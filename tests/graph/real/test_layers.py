@@ -12,6 +12,8 @@ from tests.graph.real.shipping import Call, assert_agrees, in_onnxruntime, train
 
 def inputs_of(rows, batch):
     def one(shape):
+        if shape == "field":
+            return torch.randn(batch, 4, 6, 5)
         return torch.randint(5, (batch, 3)) if shape == "indices" else sample(batch, *shape)
 
     return tuple([one(shape) for shape in row[3:]] for row in rows)
