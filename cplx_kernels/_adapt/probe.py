@@ -25,16 +25,22 @@ Forward = Callable[..., Any]
 Probes = list[tuple[Any, ...]]
 #: This tells formulas apart, not roundings.
 _TOLERANCE = 1e-3
+#: A gradient may be a sum that cancels. Below this share of the largest one, it is only rounding.
+_NOISE = 1e-6
 
 
-def difference(found: Tensor, right: Tensor, tolerance: float) -> str | None:
+def _largest(x: Tensor) -> float:
+    return x.abs().nan_to_num(0, 0).max().item()
+
+
+def difference(found: Tensor, right: Tensor, tolerance: float, noise: float = 0.0) -> str | None:
     """How two tensors differ, if by more than this fraction of the largest finite element."""
     if (found.shape, found.dtype) != (right.shape, right.dtype):
         return f"is {found.dtype} {tuple(found.shape)}, not {right.dtype} {tuple(right.shape)}"
     if not right.numel():
         return None
     inexact = right.is_floating_point() or right.is_complex()
-    limit = tolerance * right.abs().nan_to_num(0, 0).max().item() if inexact else 0
+    limit = max(tolerance * _largest(right), noise) if inexact else 0
     if torch.allclose(found, right, rtol=0, atol=limit, equal_nan=True):
         return None
     return f"moves by {(found - right).abs().max().item():.2g}" if inexact else "has other values"
@@ -148,10 +154,11 @@ def _record(twin: Module, forward: Forward, arguments: tuple[Any, ...]) -> dict[
 
 
 @torch.no_grad()
-def _fault(found: Any, right: Any) -> str | None:
+def _fault(found: Any, right: Any, noise: float) -> str | None:
     if isinstance(found, Tensor) and isinstance(right, Tensor):
-        finite = right.isfinite().all()
-        return difference(found, right, _TOLERANCE) if finite else "is infinite or NaN in its own"
+        if not right.isfinite().all():
+            return "is infinite or NaN in its own"
+        return difference(found, right, _TOLERANCE, noise)
     if (found is None) != (right is None):
         return "is missing on one side"
     return None if found == right else f"is {found!r}, not {right!r}"
@@ -176,8 +183,10 @@ def confirm(
         modes = (True, True, False) if next(twin.buffers(), None) is not None else (True, False)
         histories.append([_record(twin.train(m), forward, c) for m in modes for c in calls])
     for right, found in zip(*histories, strict=True):
+        gradients = {n: g for n, g in right.items() if "gradient of" in n and g is not None}
+        noise = _NOISE * max((_largest(g) for g in gradients.values() if g.numel()), default=0)
         for name, value in right.items():
-            if fault := _fault(found.get(name), value):
+            if fault := _fault(found.get(name), value, noise * (name in gradients)):
                 raise Unsafe(f"{fault_is}: {name} {fault}")
 
 

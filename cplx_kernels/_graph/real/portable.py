@@ -1,8 +1,8 @@
 """Respells real ops, so that the passes meet few kinds and every runtime gets them right.
 
 The ONNX exporter lacks `hypot` and adaptive pooling of volumes, loses the digits of a small `log1p`
-or `expm1`, puts `atan2(0, -1)` at -pi, does not broadcast in `copy`, and makes a scatter of a write
-to a slice.
+or `expm1`, puts `atan2(0, -1)` at -pi, does not broadcast in `copy`, makes a scatter of a write to
+a slice, and an invalid one of `istft`.
 """
 
 import itertools
@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.fx import Graph
 
@@ -80,6 +81,15 @@ def _adaptive_average(x: Tensor, sizes: list[int]) -> Any:
     return x
 
 
+def _overlap_add(frames: Tensor, shape: Any, dim: int, size: int, step: int) -> Tensor:
+    """The end of `istft`, as a sum of shifted copies."""
+    dim, hops = dim % len(shape), -(-size // step)
+    pieces = F.pad(frames.movedim(dim, -2), (0, hops * step - size)).split(step, -1)
+    shifted = [F.pad(piece, (0, 0, i, hops - 1 - i)) for i, piece in enumerate(pieces)]
+    signal = sum(shifted[1:], shifted[0]).flatten(-2)
+    return F.pad(signal, (0, shape[dim] - signal.shape[-1])).movedim(-1, dim)
+
+
 _SPELLINGS: dict[Any, Callable[..., Any]] = {
     aten.hypot.default: _hypot,
     aten.atan2.default: _atan2,
@@ -88,7 +98,8 @@ _SPELLINGS: dict[Any, Callable[..., Any]] = {
     aten.copy.default: lambda x, new, _=False: new.to(x.device, x.dtype).expand(x.shape),
     aten.slice_scatter.default: _slice_scatter,
     aten.select_scatter.default: _select_scatter,
-    aten._adaptive_avg_pool3d.default: _adaptive_average,
+    aten.adaptive_avg_pool3d.default: _adaptive_average,
+    aten.unfold_backward.default: _overlap_add,
     aten.transpose.int: _transpose,
     aten.t.default: _transpose,
     aten.split.Tensor: _split,

@@ -14,6 +14,7 @@ from torch.export.graph_signature import (
     TensorArgument,
 )
 from torch.fx import Graph, GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import is_concrete_int
 from torch.nn import Module
 from torch.utils._pytree import tree_map_only
 
@@ -34,7 +35,7 @@ def as_pairs(nested: Any) -> Any:
 
 
 def export(model: Module, inputs: Any, dynamic_shapes: Any, fft: str) -> ExportedProgram:
-    traced = tracing.trace(model, inputs, dynamic_shapes, fft)
+    traced, sizes = tracing.trace(model, inputs, dynamic_shapes, fft)
     graph = traced.graph
     _check_branches(traced.graph_module)
     constants = _open(traced)
@@ -47,6 +48,11 @@ def export(model: Module, inputs: Any, dynamic_shapes: Any, fft: str) -> Exporte
     _clean(graph, constants)
     norms.fold_norms(graph, constants)
     _clean(graph, constants)
+    if fixed := [name for name, size in sizes.items() if is_concrete_int(size)]:
+        raise RuntimeError(
+            f"{fixed[0]} cannot be dynamic, since the real form of an op depends on its size: "
+            "take it out of dynamic_shapes"
+        )
     return _closed(traced, constants, as_pairs(inputs))
 
 

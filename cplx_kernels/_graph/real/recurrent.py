@@ -29,10 +29,11 @@ def any_length() -> Iterator[None]:
     saved = {op: dict(op.py_kernels) for op in LAYERS}
     try:
         for op in LAYERS:
-            op.py_kernels[_COMPOSITE] = _shapes
+            op.py_kernels[_COMPOSITE] = decomposition_table[op] = _shapes
             op._dispatch_cache.clear()
         yield
     finally:
+        decomposition_table.update(_STEP_BY_STEP)
         for op, kernels in saved.items():
             op.py_kernels.clear()
             op.py_kernels.update(kernels)
@@ -45,7 +46,7 @@ def _unrolled(op: Any, x: Tensor, *rest: Any) -> Any:
             f"ONNX has no layer like this {op.overloadpacket}, so its steps are written out, and "
             "its length cannot be dynamic. Export a fixed length, and pass the state on"
         )
-    return decomposition_table[op](x, *rest)
+    return _STEP_BY_STEP[op](x, *rest)
 
 
 def _lstm(x: Tensor, hx: Any, *rest: Any) -> Any:
@@ -76,6 +77,7 @@ LAYERS: dict[Any, Callable[..., Any]] = {
     aten.rnn_tanh.input: _rnn_tanh,
     aten.rnn_relu.input: lambda *given: _unrolled(aten.rnn_relu.input, *given),
 }
+_STEP_BY_STEP = {op: decomposition_table[op] for op in LAYERS}
 
 
 def linear_recurrence(a: Tensor, x: Tensor, initial: Tensor | None, reverse: bool) -> Tensor:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.export import ExportedProgram
+from torch.fx.experimental.symbolic_shapes import is_concrete_int
 from torch.nn import Module
 
 from cplx_kernels._graph.lower import RULES, Table
@@ -102,8 +103,18 @@ def _decompositions(fft: str) -> dict[Any, Function]:
     return table | recurrent.LAYERS | (fourier.PRODUCTS if fft == "matmul" else {})
 
 
-def trace(model: Module, inputs: tuple[Any, ...], dynamic_shapes: Any, fft: str) -> ExportedProgram:
+def trace(
+    model: Module, inputs: tuple[Any, ...], dynamic_shapes: Any, fft: str
+) -> tuple[ExportedProgram, dict[str, torch.SymInt]]:
+    """The program, and the size of each axis that export has found to be dynamic."""
     table = dict(_decompositions(fft))
     with recurrent.any_length():
         program = torch.export.export(model, inputs, dynamic_shapes=dynamic_shapes, strict=False)
-        return program.run_decompositions(table)
+        sizes = {
+            f"axis {axis} of {node.name}": size
+            for node in program.graph.find_nodes(op="placeholder")
+            for tensor in tensors_in(node.meta["val"])
+            for axis, size in enumerate(tensor.shape)
+            if not is_concrete_int(size)
+        }
+        return program.run_decompositions(table), sizes

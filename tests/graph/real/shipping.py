@@ -5,6 +5,7 @@ import torch
 from torch import nn
 from torch.utils._pytree import tree_leaves
 
+from cplx_kernels._graph.nodes import tensors_in
 from cplx_kernels._graph.real.program import as_pairs
 from tests.adapt.compare import shaken
 
@@ -62,3 +63,7 @@ def _tensors(nested):
 def ops_of(program):
     targets = (node.target for node in program.graph.nodes)
     return [op.overloadpacket.__name__ for op in targets if hasattr(op, "overloadpacket")]
+
+
+def complex_nodes(graph):
+    return [n for n in graph.nodes if any(t.is_complex() for t in tensors_in(n.meta.get("val")))]
