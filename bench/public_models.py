@@ -4,7 +4,7 @@ import ast
 import json
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,15 @@ MODELS: dict[str, tuple[str, Callable[[Path], Built]]] = {}
 
 def model(name: str, repository: str) -> Callable[[Callable[[Path], Built]], None]:
     return lambda build: MODELS.update({name: (repository, build)})
+
+
+def copies_in(folder: Path, names: Iterable[str]) -> dict[str, Path]:
+    """Where each model's repository is. One that is missing is named, and left out."""
+    roots = {name: folder / MODELS[name][0].partition("/")[2] for name in names}
+    for name, root in roots.items():
+        if not root.is_dir():
+            print(f"{name} is left out: clone github.com/{MODELS[name][0]} into {root}")
+    return {name: root for name, root in roots.items() if root.is_dir()}
 
 
 def loaded(*files: Path) -> types.ModuleType:

@@ -92,9 +92,8 @@ def _step_of(
         gradients: Any = []
         if tracked and leaves:
             model.zero_grad()
-            torch.autograd.backward(
-                tracked, [y.detach() for y in tracked]
-            )  # The loss is |y|^2 / 2.
+            # The loss is |y|^2 / 2.
+            torch.autograd.backward(tracked, [y.detach() for y in tracked])
             gradients = [torch.zeros_like(x) if x.grad is None else x.grad for x in leaves]
         if any(y.is_cuda for y in outputs):
             torch.cuda.synchronize()
@@ -156,8 +155,8 @@ def _measured(model: Module, args: Any, kwargs: Any, trains: bool) -> tuple[Way,
             ways[name] = Way(name, failure=notes.summary(error))
     is_random = ways[_UNTOUCHED].error > 1e-5
     for name, seconds in _medians(steps).items():
-        error = math.nan if is_random else ways[name].error
-        ways[name] = Way(name, seconds, error, max(ways[name].compile_seconds - seconds, 0))
+        gap = math.nan if is_random else ways[name].error
+        ways[name] = Way(name, seconds, gap, max(ways[name].compile_seconds - seconds, 0))
     return tuple(ways.values())
 
 
@@ -211,7 +210,8 @@ def speed_report(model: Module, example_inputs: Any) -> SpeedReport:
         ['untouched', 'ck.accelerate(model)', 'torch.compile(model)', 'ck.compile(model)']
     """
     check_model(model)
-    args, kwargs = example_inputs, {}
+    args = example_inputs
+    kwargs: dict[str, Any] = {}
     if isinstance(args, Mapping):
         args, kwargs = (), dict(args)
     elif not isinstance(args, tuple | list):

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch._C import _are_functorch_transforms_active, _has_torch_function, _is_tracing
-from torch._functorch import config as functorch_config
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 from torch.fx import Proxy
@@ -25,6 +24,7 @@ from cplx_kernels._runtime.transformable import (
     is_transformed,
     with_bits_resolved,
 )
+from cplx_kernels._runtime.wrapper import expect_our_ops
 
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _REFUSALS = (RuntimeError, TypeError, IndexError)
@@ -127,13 +127,14 @@ def _run_unusual(op: str, arguments: tuple[Any, ...]) -> Any:
     tensors = [argument for argument in arguments if isinstance(argument, Tensor)]
     if any(tensor.is_nested for tensor in tensors):
         return over_jagged(lambda *given: run(op, *given), arguments, op, own_axes)
-    if wants_plain_torch() or not all(suits_kernels(tensor) for tensor in tensors):
+    if backends.binding is None or not all(suits_kernels(tensor) for tensor in tensors):
         return plain(*arguments)
     if is_transformed():
         on_kernels = not is_compiling() and _all_plain(arguments) and not is_functionalized()
         return transformable(*arguments) if on_kernels else plain(*arguments)
     dispatched = getattr(torch.ops.cplx_kernels, op).default
     if is_compiling():
+        expect_our_ops()
         return dispatched(*arguments, backends.BUILD)
     try:
         return dispatched(*arguments, backends.BUILD)
@@ -141,14 +142,6 @@ def _run_unusual(op: str, arguments: tuple[Any, ...]) -> Any:
         if _all_plain(arguments):
             raise _explained(error, op, arguments) from None
     return plain(*arguments)  # A tensor subclass may know only torch's own ops.
-
-
-def wants_plain_torch() -> bool:
-    return (
-        backends.binding is None
-        # The wrapper rewrites complex tensors as pairs, which it can do only in torch's own ops.
-        or (is_compiling() and getattr(functorch_config, "enable_complex_wrapper", False))
-    )
 
 
 def suits_kernels(tensor: Tensor) -> bool:

@@ -101,9 +101,8 @@ class _Cell(torch.nn.RNNCellBase):
 
     @traced_whole
     def forward(self, input: Tensor, hx: Any = None) -> Any:
-        weights = gated.Weights(
-            *tensors_of(self, "weight_ih", "weight_hh", "bias_ih", "bias_hh"), None
-        )
+        inputs, hidden, *biases = tensors_of(self, "weight_ih", "weight_hh", "bias_ih", "bias_hh")
+        weights = gated.Weights(inputs, hidden, biases[0], biases[1], None)
         x = _input(input, weights.weight_ih, 2)
         shapes = [(*x.shape[:-1], self.hidden_size)] * (2 if self.mode == "LSTM" else 1)
         return _as_returned(

@@ -66,6 +66,30 @@ def test_with_the_complex_wrapper():
     assert_same(found, results(model, model, batch()))
 
 
+@pytest.mark.skipif(
+    not hasattr(torch._functorch.config, "enable_complex_wrapper"), reason="new in torch 2.14"
+)
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_our_kernels_stay_on_under_the_complex_wrapper(layout):
+    model = torch.nn.Sequential(
+        ck.nn.Conv2d(3, 4, 3, activation="tanh"),
+        ck.nn.BatchNorm2d(4, track_running_stats=False),
+        ck.nn.MaxPool2d(2),
+        ck.nn.Cardioid(),
+        ck.nn.Linear(3, 2),
+    )
+    x = torch.randn(2, 3, 8, 8, dtype=torch.complex64).contiguous(memory_format=layout) / 4
+    with torch._functorch.config.patch(enable_complex_wrapper=True):
+        compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
+        torch.testing.assert_close(
+            *(results(f, model, x) for f in (compiled, model)), rtol=1e-4, atol=1e-4
+        )
+        with torch.profiler.profile() as profile:
+            compiled(x)
+    ran = {event.name.removeprefix("cplx_kernels::") for event in profile.events()}
+    assert {"_convolution", "_normalize", "_max_pool", "_activate", "_product"} <= ran
+
+
 def test_a_converted_model_with_dropout_loss_and_optimizer():
     def train(compile):
         torch.manual_seed(0)

@@ -133,9 +133,9 @@ class _Growth:
             return
         if op_of(user) in _OF_THE_WHOLE:
             yield [user], 1, (_OF_THE_WHOLE[op_of(user)], ())
-        if op_of(user) is aten.view_as_real and (function := only_user(user)):
-            if op_of(only_user(function)) is aten.view_as_complex:
-                yield [user, function, only_user(function)], 1, _on_each_part(function)
+        function = only_user(user) if op_of(user) is aten.view_as_real else None
+        if function and op_of(only_user(function)) is aten.view_as_complex:
+            yield [user, function, only_user(function)], 1, _on_each_part(function)
         if gabor := _gabor(z):
             yield gabor[0], 1, gabor[1]
         if aten.abs in views and aten.sgn in views:

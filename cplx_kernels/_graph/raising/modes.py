@@ -156,7 +156,7 @@ def support(program: Program, node: Any, dim: int, reader: Node) -> Runs:
     if source:
         old = value(node.args[0]).shape[source[0]]
         inner = support(program, node.args[0], source[0], reader if is_view else node)
-        runs = [(a, b if b <= size else size) for a, b in _moved(inner, -source[1], old)]
+        runs: Runs = [(a, b if b <= size else size) for a, b in _moved(inner, -source[1], old)]
     elif op in _ZEROS:
         runs = []
     else:
@@ -174,15 +174,15 @@ def _computed(program: Program, node: Any, dim: int) -> Runs:
     given = arguments(node) if op else {}
     if op in (aten.cat, aten.stack):
         along, runs, first = given["dim"] % result.dim(), [], 0
-        if all(value(t).dim() == result.dim() - (op is aten.stack) for t in given["tensors"]):
-            if op is aten.cat or along != dim:
-                inner = dim - (op is aten.stack and along < dim)
-                for tensor in given["tensors"]:
-                    runs += [
-                        (a + first, b + first) for a, b in support(program, tensor, inner, node)
-                    ]
-                    first += value(tensor).shape[inner] if along == dim else 0
-                return runs
+        rank = result.dim() - (op is aten.stack)
+        if all(value(t).dim() == rank for t in given["tensors"]) and (
+            op is aten.cat or along != dim
+        ):
+            axis = dim - (op is aten.stack and along < dim)
+            for tensor in given["tensors"]:
+                runs += [(a + first, b + first) for a, b in support(program, tensor, axis, node)]
+                first += value(tensor).shape[axis] if along == dim else 0
+            return runs
     elif op is aten.complex and all(same_sizes(value(t).shape, result.shape) for t in node.args):
         return [run for part in node.args for run in support(program, part, dim, node)]
     elif op is aten.pad and given["mode"] == "constant" and not given["value"]:

@@ -16,10 +16,11 @@ from typing import Any, NamedTuple
 
 import torch
 from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import guard_or_false
 
-from cplx_kernels._graph.nodes import same_sizes
 from cplx_kernels._graph.raising.program import Program, arguments, op_of, value
 from cplx_kernels._graph.raising.sites import Product, Site, Term, product_at
+from cplx_kernels._runtime.tracing import hint
 
 aten = torch.ops.aten
 
@@ -45,7 +46,7 @@ class Pair(NamedTuple):
     #: The parts of x and of the weight, and the signs to give them.
     x: tuple[Operand, Operand, int, int]
     weight: tuple[Operand, Operand, int, int]
-    count: int
+    products: int
 
 
 def summands(node: Any) -> list[tuple[int, Node]]:
@@ -62,7 +63,10 @@ def summands(node: Any) -> list[tuple[int, Node]]:
 
 def _alike(a: Node, b: Node) -> bool:
     x, y = value(a), value(b)
-    return (x.dtype, x.device) == (y.dtype, y.device) and same_sizes(x.shape, y.shape)
+    if (x.dtype, x.device, *map(hint, x.shape)) != (y.dtype, y.device, *map(hint, y.shape)):
+        return False
+    # The halves of a dynamic axis are alike only if it is even, so this may add a guard.
+    return all(guard_or_false(i == j) for i, j in zip(x.shape, y.shape, strict=True))
 
 
 def _piece_of_a_batch(node: Any) -> tuple[Product, tuple[Any, ...], set[Node]] | None:

@@ -31,11 +31,14 @@ def raise_products(program: Program, precision: str | None) -> None:
             continue
         if product := product_at(node):
             _raise_complex(program, product, precision)
-        elif op_of(node) is aten.einsum and 2 < len(node.args[1]) <= MOST_OPERANDS:
-            if backend_for(value(node)) != "reference":
-                program.note(True, "complex einsum, on our kernels", node)
-                new = program.call(node, calls.long_einsum, *node.args[:2], precision)
-                program.replace({node: new})
+        elif _is_long_einsum(node) and backend_for(value(node)) != "reference":
+            program.note(True, "complex einsum, on our kernels", node)
+            new = program.call(node, calls.long_einsum, *node.args[:2], precision)
+            program.replace({node: new})
+
+
+def _is_long_einsum(node: Any) -> bool:
+    return op_of(node) is aten.einsum and 2 < len(node.args[1]) <= MOST_OPERANDS
 
 
 def _objection(product: Product) -> str | None:
@@ -45,9 +48,9 @@ def _objection(product: Product) -> str | None:
     if product.kind[0] == "einsum" and not is_product(product.kind[1:]):
         return "it is no matrix product, so it is fused with its neighbours instead"
     x, weight = value(product.x), value(product.weight)
-    if product.kind[0] == "matmul" and min(x.dim(), weight.dim()) > 2:
-        if any(same_sizes([size], [1]) for size in (*x.shape[-2:], weight.shape[-1])):
-            return "it is a batch of vectors, so it is fused with its neighbours instead"
+    batched = product.kind[0] == "matmul" and min(x.dim(), weight.dim()) > 2
+    if batched and any(same_sizes([size], [1]) for size in (*x.shape[-2:], weight.shape[-1])):
+        return "it is a batch of vectors, so it is fused with its neighbours instead"
     return None
 
 
@@ -65,17 +68,16 @@ def _before_the_cast(program: Program, operand: Any, reader: Node) -> Node:
     """A real operand halves the arithmetic."""
     if op_of(operand) is aten.to and program.same_modes(operand, reader):
         given, cast = value(operand.args[0]), value(operand)
-        if (given.dtype, given.device) == (cast.dtype.to_real(), cast.device):
-            if not program.writers(operand) and not program.writers(operand.args[0]):
-                return operand.args[0]
+        written = program.writers(operand) or program.writers(operand.args[0])
+        if (given.dtype, given.device) == (cast.dtype.to_real(), cast.device) and not written:
+            return operand.args[0]
     return operand
 
 
 def _raise_pair(program: Program, pair: Pair, precision: str | None) -> None:
     site = pair.site
-    what = f"{pair.count} real {site.product.kind[0]}s as one complex one".replace(
-        "linears", "linear layers"
-    )
+    kind = site.product.kind[0].replace("linear", "linear layer")
+    what = f"{pair.products} real {kind}s as one complex one"
     reads = [(part.node, part.reader) for part in (*pair.x[:2], *pair.weight[:2])]
     reads += [(term.tensor, term.reader) for term in (*site.biases, *site.rest[0], *site.rest[1])]
     objection = _objection(site.product)

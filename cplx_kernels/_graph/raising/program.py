@@ -78,7 +78,7 @@ class Program:
         for node in original.nodes:
             copies[node] = self.graph.node_copy(node, copies.__getitem__)
             if hasattr(node, "_dynamo_source"):
-                copies[node]._dynamo_source = node._dynamo_source  # type: ignore[attr-defined]
+                copies[node]._dynamo_source = node._dynamo_source
         #: Storages that something writes. A fake tensor counts its writes as a real one does.
         self._written = {
             storage
@@ -117,15 +117,19 @@ class Program:
             (storage,) = _storages(old)
             others = [value(each) for each in node.all_input_nodes[1:]]
             alike = all(getattr(other, "dtype", None) == value(old).dtype for other in others)
-            if alike and self._sharing[storage][0] is old and storage not in self._inputs:
-                if all(
+            owned = self._sharing[storage][0] is old and storage not in self._inputs
+            if (
+                alike
+                and owned
+                and all(
                     memory_order(o) == memory_order(value(old)) or o.dim() < value(old).dim()
                     for o in others
-                ):
-                    node.target = _FUNCTIONAL[node.target]
-                    self._sharing[storage].remove(old)
-                    with value(old).fake_mode:
-                        old.meta[VALUE] = torch.empty_like(value(old))
+                )
+            ):
+                node.target = _FUNCTIONAL[node.target]
+                self._sharing[storage].remove(old)
+                with value(old).fake_mode:
+                    old.meta[VALUE] = torch.empty_like(value(old))
 
     def _may_change_modes(self, node: Node) -> bool:
         """Calls that switch grad mode, autocast, streams and the like take and give no tensors."""

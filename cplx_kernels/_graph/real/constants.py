@@ -11,7 +11,7 @@ from cplx_kernels._graph.real.editing import Editor, calls
 
 aten = torch.ops.aten
 #: A constant's strides need not be those that the graph was traced with.
-_FOR_ANY_STRIDES = {
+_FOR_ANY_STRIDES: dict[Any, Any] = {
     aten.view.default: torch.reshape,
     aten._unsafe_view.default: torch.reshape,
     aten.view_as_complex.default: lambda x: torch.complex(x[..., 0], x[..., 1]),
@@ -38,7 +38,7 @@ class Constants(dict[Node, Tensor]):
         return node
 
     def fold(self) -> None:
-        """Replace the nodes that read only constants. Each is named after the first weight in it."""
+        """Replace the nodes that read only constants. Each is named after its first weight."""
         self.graph.eliminate_dead_code()
         known: dict[Node, Any] = dict(self)
         names = {node: node.name.rstrip("_0123456789") for node in self}

@@ -153,7 +153,7 @@ class _Joiner(Editor):
         if axis is None:
             return None
         back, args = axis - len(shape) - 1, list(map_arg(re.args, self.value))
-        pairs = {i: self._pairs(*pair, axis, len(shape)) for i, pair in operands.items()}
+        pairs = {i: self._pairs(a, b, axis, len(shape)) for i, (a, b) in operands.items()}
         # Runtimes fuse an activation into a layer only if no reshape stands between them.
         flat = all(
             any(same_sizes(x.shape[back:][:2], sizes) for sizes in ([1, 1], [shape[axis], 2]))

@@ -22,10 +22,7 @@ def _by_blocks(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x @ weight.mT + bias. A real x needs only half of the block (Eq. 12)."""
     if weight.dim() == 1:
         return _by_blocks(x, weight.unsqueeze(0), bias).squeeze(-1)
-    if x.is_complex():
-        block = torch.stack([weight, weight * 1j], -1).flatten(-2)
-    else:
-        block = weight
+    block = torch.stack([weight, weight * 1j], -1).flatten(-2) if x.is_complex() else weight
     block = joined(block, -2)
     if weight.dim() > 2:
         return parted(aten.matmul(joined(x, -1), block.mT), -1)
@@ -44,7 +41,7 @@ def use_blocks(graph: Graph, constants: Constants) -> None:
             return source if source.dtype == value.dtype.to_real() else value
         return value
 
-    def product(node: Node) -> Any:
+    def product(node: Any) -> Any:
         a, b, *bias = node.args
         if node.target is aten.linear.default:
             return _by_blocks(operand(a), editor.value(b), *(t and editor.value(t) for t in bias))

@@ -10,10 +10,19 @@ from cplx_kernels._graph.real.constants import Constants
 from cplx_kernels._graph.real.editing import Editor, calls, named, shape_of
 
 aten = torch.ops.aten
-_FILLS = {aten.zeros_like.default: 0, aten.zeros.default: 0, aten.new_zeros.default: 0}
+_FILLS: dict[Any, int] = {
+    aten.zeros_like.default: 0,
+    aten.zeros.default: 0,
+    aten.new_zeros.default: 0,
+}
 #: These give their operand if they keep its shape and type.
 _IDLE = (aten.expand.default, aten.slice.Tensor, aten.reshape.default)
-_NEUTRAL = {aten.add.Tensor: 0, aten.sub.Tensor: 0, aten.mul.Tensor: 1, aten.div.Tensor: 1}
+_NEUTRAL: dict[Any, int] = {
+    aten.add.Tensor: 0,
+    aten.sub.Tensor: 0,
+    aten.mul.Tensor: 1,
+    aten.div.Tensor: 1,
+}
 
 
 def _is_all(x: Any, number: int, constants: Constants) -> bool:
@@ -41,7 +50,7 @@ def simplify(graph: Graph, constants: Constants) -> None:
     """`re + 1j * im` leaves products with a literal 0. They go, so no NaN crosses between parts."""
     editor = Editor(graph)
     for node in calls(graph):
-        value = node.meta.get("val")
+        value: Any = node.meta.get("val")
         for x in _unchanged(node, constants):
             given = x.meta.get("val") if isinstance(x, Node) else None
             same_type = isinstance(given, torch.Tensor) and given.dtype == value.dtype
@@ -62,6 +71,7 @@ def _zeros_like(x: torch.Tensor) -> torch.Tensor:
 def share(graph: Graph, constants: Constants) -> None:
     """Nodes are told apart by their text, since 1, 1.0 and True are equal as values."""
     seen: dict[Any, Node] = {}
+    key: tuple[Any, ...]
     for node in list(graph.nodes):
         if node in constants and constants[node].numel() == 1:
             key = repr(constants[node].tolist()), constants[node].dtype, constants[node].device

@@ -105,7 +105,7 @@ def _decompositions(fft: str) -> dict[Any, Function]:
 
 def trace(
     model: Module, inputs: tuple[Any, ...], dynamic_shapes: Any, fft: str
-) -> tuple[ExportedProgram, dict[str, torch.SymInt]]:
+) -> tuple[ExportedProgram, dict[str, Any]]:
     """The program, and the size of each axis that export has found to be dynamic."""
     table = dict(_decompositions(fft))
     with recurrent.any_length():

@@ -17,11 +17,13 @@ from cplx_kernels._ops.pool.definition import (
     on_parts,
     on_planes,
 )
+from cplx_kernels._runtime import backends
 from cplx_kernels._runtime.checks import check_tensors
-from cplx_kernels._runtime.routing import shortcut, suits_kernels, wants_plain_torch
+from cplx_kernels._runtime.routing import shortcut, suits_kernels
 from cplx_kernels._runtime.tracing import traced_whole
 from cplx_kernels._runtime.transformable import is_transformed
 from cplx_kernels._runtime.trust import Random, checked
+from cplx_kernels._runtime.wrapper import expect_our_ops
 
 Sizes = int | Sequence[int]
 #: In pixels of a channel.
@@ -66,9 +68,10 @@ def _pool_by_modulus(x: Tensor, axes: int, window: tuple[Any, ...]) -> tuple[Ten
 
     on_kernel = x.is_cpu and x.dtype == torch.complex64 and suits_kernels(x)
     described = kernel_arguments(x.shape[2:], window) if on_kernel else None
-    if described is None or is_transformed() or wants_plain_torch():
+    if described is None or is_transformed() or backends.binding is None:
         pixels = stacked(largest_moduli(x, window))
         return unstacked(gathered(stacked(x), pixels)), unstacked(pixels)
+    expect_our_ops()
     y, pixels = torch.ops.cplx_kernels._max_pool(stacked(x), *described)
     return unstacked(y), unstacked(pixels)
 

@@ -1,4 +1,4 @@
-"""A case for each layer of `ck.nn`: its name, its arguments, and its inputs' shapes past the batch."""
+"""Each layer of `ck.nn`: its name, its arguments, and its inputs' shapes past the batch."""
 
 ROW, LINE, IMAGE, VOLUME = (4,), (4, 6), (4, 6, 5), (4, 3, 4, 3)
 BY_AXES = {1: LINE, 2: IMAGE, 3: VOLUME}

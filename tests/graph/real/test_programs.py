@@ -12,7 +12,14 @@ import cplx_kernels as ck
 from cplx_kernels._graph.real import portable
 from tests.adapt.compare import sample
 from tests.graph import programs
-from tests.graph.real.shipping import Call, assert_agrees, complex_nodes, in_onnxruntime, ops_of, trained
+from tests.graph.real.shipping import (
+    Call,
+    assert_agrees,
+    complex_nodes,
+    in_onnxruntime,
+    ops_of,
+    trained,
+)
 
 
 def test_torchs_complex_ops_and_writes_to_slices_run_in_onnxruntime():
