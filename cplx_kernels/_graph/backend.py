@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch._dynamo.exc import RestartAnalysis, SkipFrame
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._inductor import config, list_mode_options
@@ -26,6 +27,8 @@ from cplx_kernels._graph.notes import Note
 from cplx_kernels._graph.raising import calls, raise_to_kernels
 from cplx_kernels._runtime import backends
 from cplx_kernels._runtime.checks import check_precision
+
+aten = torch.ops.aten
 
 
 @functools.cache
@@ -48,7 +51,17 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
         return decompose
 
     table = select_decomp_table()
-    return {op: unless_complex(f) if RULES.find(op) else f for op, f in table.items()}
+    table = {op: unless_complex(f) if RULES.find(op) else f for op, f in table.items()}
+    searches = aten.argmin.default, aten.argmax.default, aten.min.dim, aten.max.dim
+    return table | {op: functools.partial(_widened, op, table.get(op)) for op in searches}
+
+
+def _widened(op: Any, otherwise: Any, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+    """Inductor's vector code gives wrong indices of the least or largest byte (torch 2.14)."""
+    if x.dtype not in (torch.int8, torch.uint8):
+        return otherwise(x, *args, **kwargs) if otherwise else NotImplemented
+    found = op(x.int(), *args, **kwargs)
+    return found if isinstance(found, torch.Tensor) else (found[0].to(x.dtype), found[1])
 
 
 class _Lowering(CustomGraphPass):

@@ -4,6 +4,7 @@ import copy
 import math
 import statistics
 import time
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -143,7 +144,8 @@ def _measured(model: Module, args: Any, kwargs: Any, trains: bool) -> tuple[Way,
     for name, apply in _WAYS.items():
         twin = _copy_of(model)
         try:
-            apply(twin)
+            with warnings.catch_warnings(action="ignore"):  # Those of what accelerate leaves.
+                apply(twin)
             step = _step_of(twin, args, kwargs, trains)
             first, found = _timed(step)
             ways[name] = Way(name, error=_error(found, expected), compile_seconds=first)

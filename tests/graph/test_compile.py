@@ -170,6 +170,16 @@ def test_cuda_tensors_pass_through_both_passes(monkeypatch):
     assert module.graph.output_node().all_input_nodes[0].meta["val"].is_cuda
 
 
+def test_the_first_zero_of_a_mask_of_bytes_is_found():
+    def edges(mask):
+        row = mask[..., 0].to(torch.int8)
+        return row[:, 64:].argmin(1), *row[:, 64:].min(1), (1 - row[:, 64:]).argmax(1)
+
+    mask = ((torch.arange(128) - 64).abs() < 6).view(1, 128, 1)
+    found = torch.compile(edges, backend="cplx_kernels")(mask)
+    torch.testing.assert_close(found, edges(mask))
+
+
 def test_bad_arguments_are_named():
     with pytest.raises(TypeError, match="Module"):
         ck.compile(torch.tanh)

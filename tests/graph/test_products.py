@@ -248,3 +248,10 @@ def test_results_keep_their_strides_and_one_graph_serves_every_size(monkeypatch)
         assert_same(compiled, function, (x, w))
         assert compiled(x, w)[0].stride() == function(x, w)[0].stride()
     assert [note.rewritten for note in notes] == [True, True]
+
+
+def test_a_cast_that_changes_nothing_keeps_its_readers():
+    def function(x, w):
+        return (x @ w).real.type(torch.float64) + x.real.to(torch.float64)
+
+    assert rewrites(function, complex_(3, 4), complex_(4, 4)) == ["complex matmul"]

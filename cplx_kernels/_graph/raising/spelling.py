@@ -111,7 +111,7 @@ def respell(graph: Graph) -> set[Node]:
         if node.meta.get(VALUE) is not None:
             new.meta[VALUE] = node.meta[VALUE]  # It shares its storage with the right others.
         for item in list(new.users):
-            if not item.users:
+            if item.target is operator.getitem and not item.users:
                 made.discard(item)
                 graph.erase_node(item)
         node.replace_all_uses_with(new)

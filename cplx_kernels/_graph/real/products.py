@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import Graph, Node
+from torch.fx import Graph
 
 from cplx_kernels._graph.lower import Parts
 from cplx_kernels._graph.real.constants import Constants
