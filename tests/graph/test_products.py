@@ -254,4 +254,4 @@ def test_a_cast_that_changes_nothing_keeps_its_readers():
     def function(x, w):
         return (x @ w).real.type(torch.float64) + x.real.to(torch.float64)
 
-    assert rewrites(function, complex_(3, 4), complex_(4, 4)) == ["complex matmul"]
+    assert rewrites(function, complex_(3, 4), complex_(4, 4)) == ["complex matmul, fused with real"]
