@@ -84,7 +84,11 @@ bench: $(VENV)/.tools
 	$(BIN)/python bench/suite.py --out $(OUT)
 	$(BIN)/python bench/convolutions.py --out $(OUT)
 	$(BIN)/python bench/whole_models.py --out $(OUT)
-	$(BIN)/python bench/layers.py > $(OUT)/layers.md
+	$(BIN)/python bench/odd_convolutions.py --out $(OUT)
+	$(BIN)/python bench/layers.py --out $(OUT)/layers.json
+	$(BIN)/python bench/peak.py --out $(OUT)/peak.json
+	$(BIN)/python -m bench.tiny --out $(OUT)/tiny.json
+	$(BIN)/python -m bench.streaming --out $(OUT)/streaming.json
 	$(BIN)/python -m bench.activations --out $(OUT)/activations.json
 	$(BIN)/python -m bench.derivatives --out $(OUT)/derivatives.json
 	$(BIN)/python -m bench.sequences --out $(OUT)/sequences.json

@@ -27,13 +27,8 @@ def sections(device: torch.device, seconds: float) -> Iterator[tuple[str, list[R
     batches = 10 if device.type == "cuda" else 1
     for name in ("channels first", "channels last"):
         every = layers(name == "channels last", batches)
-        square = [c for c in every if c.kernel == (3, 3) and min(c.input[1], c.n) >= 32]
-        for chosen, precision, backward in [
-            (every, "highest", False),
-            (every, "highest", True),
-            (square, "high", False),
-        ]:
-            cases = (ConvolutionCase(c, "relu", precision, backward, device) for c in chosen)
+        for backward in (False, True):
+            cases = (ConvolutionCase(c, "relu", "highest", backward, device) for c in every)
             rows = [measure(case, BASELINES, seconds) for case in cases]
             yield f"{name.capitalize()}: {title(rows[0])}", rows
 

@@ -7,17 +7,18 @@ are not installed are left out.
 
 import argparse
 import importlib
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
+import stored
 import torch
 from torch import Tensor, nn
 from torch_models import SplitReLU
 
 import cplx_kernels as ck
-from cplx_kernels._cli import environment
-from cplx_kernels._cli.bench import contention, timing
-from cplx_kernels._cli.bench.results import figure
+from cplx_kernels._cli.bench import timing
 
 IMAGES = [(4, 64, 32, 199), (64, 16, 32, 32), (2, 32, 256, 256)]
 FORMATS = {"first": torch.contiguous_format, "last": torch.channels_last}
@@ -99,6 +100,25 @@ def measure(name: str, shape: tuple[int, ...], layout: str, options: Any) -> dic
     return timing.interleave(functions, device, options.seconds)
 
 
+COLUMNS = {
+    **dict.fromkeys(["Layer", "Input", "Channels"], ""),
+    "Ours, ms": "{:.2f}",
+    "In copies": "{:.1f}",
+    "Against real": "{:.1f}x",
+    "Against the fastest peer": "{:.1f}x",
+    "Peer": "",
+}
+
+
+def rows(shapes: list[tuple[int, ...]], options: Any) -> Iterator[stored.Row]:
+    for name, shape, layout in itertools.product(options.layers, shapes, FORMATS):
+        times = measure(name, shape, layout, options)
+        ours, copy, real = (times.pop(label) for label in ("ours", "copy", "real"))
+        best = min(times, key=times.__getitem__, default=None)
+        figures = 1000 * ours, ours / copy, real / ours, best and times[best] / ours
+        yield name, "x".join(map(str, shape)), layout, *figures, best
+
+
 def main() -> None:
     names = ["batch", "group", "layer", "max"]
     parser = argparse.ArgumentParser(description=__doc__)
@@ -107,23 +127,10 @@ def main() -> None:
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--seconds", type=float, default=1.0, help="for each line")
     parser.add_argument("--no-peers", action="store_true", help="they take most of the time")
+    parser.add_argument("--out", type=Path, help="a JSON file for the times")
     options = parser.parse_args()
     shapes = [tuple(map(int, text.split("x"))) for text in options.shape or []] or IMAGES
-    print(f"{environment.summary(torch.device(options.device))}\n")
-    print("| Layer | Input | Channels | Ours, ms | In copies | vs real | vs fastest peer |")
-    print("|---|---|---|---|---|---|---|")
-    for name in options.layers:
-        for shape in shapes:
-            for layout in FORMATS:
-                times = measure(name, shape, layout, options)
-                ours, copy, real = (times.pop(label) for label in ("ours", "copy", "real"))
-                best = min(times, key=times.__getitem__, default=None)
-                lead = f"{figure(times[best] / ours, '{:.1f}x')} ({best})" if best else ""
-                cells = name, "x".join(map(str, shape)), layout, figure(1000 * ours, "{:.2f}")
-                ratios = figure(ours / copy, "{:.1f}"), figure(real / ours, "{:.1f}x"), lead
-                print("|", " | ".join((*cells, *ratios)), "|", flush=True)
-                if "void" in cells:
-                    print(contention.NOTICE)
+    stored.save(options.out, COLUMNS, rows(shapes, options), options.device)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Times large products beside the processor's peak rate, which on a shared machine keeps changing.
 
-python -m bench.peak
+python bench/peak.py
 """
 
 import argparse
@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+import stored
 import torch
 
 import cplx_kernels as ck
-from bench import stored
 from cplx_kernels._cli.bench.cases import Case, Shape
 from cplx_kernels._cli.bench.timing import interleave
 
@@ -31,6 +31,12 @@ def compiled(folder: Path) -> ctypes.CDLL:
     loaded = ctypes.CDLL(str(library))
     loaded.run.restype = ctypes.c_double
     return loaded
+
+
+def gflops() -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        peak = partial(compiled(Path(folder)).run, torch.get_num_threads())
+        return peak() / interleave({"peak": peak}, torch.device("cpu"), 1.0)["peak"] / 1e9
 
 
 def rows(library: ctypes.CDLL, seconds: float) -> Iterator[stored.Row]:

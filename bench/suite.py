@@ -4,17 +4,13 @@ import argparse
 import contextlib
 import dataclasses
 import json
-import math
-import os
 import random
-import subprocess
-import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 import memory
+import peak
 import report
 import torch
 from doubles import DoubleCase, GramCase
@@ -101,17 +97,6 @@ def run(section: Section, device: torch.device, seconds: float) -> dict:
     return {"name": section.name, "rows": [dataclasses.asdict(row) for row in rows]}
 
 
-def peak_gflops() -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        source, program = Path(__file__).with_name("peak.cpp"), Path(folder, "peak")
-        flags = ["-O2", "-march=native", "-ffp-contract=fast", "-pthread"]
-        subprocess.run([os.environ.get("CXX", "c++"), *flags, source, "-o", program], check=True)
-        threads, used, start = torch.get_num_threads(), os.times().children_user, time.monotonic()
-        peak = float(subprocess.check_output([program, str(threads)]))
-    share = (os.times().children_user - used) / (threads * (time.monotonic() - start))
-    return peak if share >= 1 - contention.TOLERATED else math.nan
-
-
 def batch_scaling(device: torch.device) -> dict[str, float]:
     """Seconds of a forward pass at a long batch and at a tenth of it."""
     calls = {
@@ -152,7 +137,7 @@ def main() -> None:
         results["sections"].append(run(section, device, options.seconds))
         save()
     if device.type == "cpu" and not options.quick:
-        results["peak_gflops"] = peak_gflops()
+        results["peak_gflops"] = peak.gflops()
         results["batch_scaling_seconds"] = batch_scaling(device)
         results["subnormal_seconds"] = subnormal_cost(device)
         results["peak_bytes"] = memory.measure_all()

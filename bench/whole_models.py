@@ -3,23 +3,20 @@
 import argparse
 import copy
 import json
-import math
 import os
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import memory
 import real_models
+import stored
 import torch
 import torch_models
 from torch import Tensor, nn
 
 import cplx_kernels as ck
-from cplx_kernels._cli import environment
-from cplx_kernels._cli.bench import contention
-from cplx_kernels._cli.bench.results import figure
 from cplx_kernels._cli.bench.timing import interleave
 
 MODELS = real_models.MODELS | torch_models.MODELS
@@ -106,23 +103,32 @@ def in_new_process(*arguments: object, **environment: str) -> object:
     return json.loads(subprocess.check_output(command, env=os.environ | environment))
 
 
-def table(rows: dict[str, dict]) -> str:
-    lines = [
-        "| Model | Original, ms | Accelerated, ms | Speed-up | Peak MiB, each | Error |",
-        "|---|---|---|---|---|---|",
-    ]
-    for name, row in rows.items():
-        theirs, ours = (1000 * row["seconds"][side] for side in ("original", "accelerated"))
-        times = [figure(theirs, "{:.1f}"), figure(ours, "{:.1f}"), figure(theirs / ours, "{:.2f}x")]
-        peaks = ", ".join(f"{peak / 2**20:.0f}" for peak in row["peak_bytes"].values())
-        cells = [name, *times, peaks, f"{max(row['errors'].values()):.0e}"]
-        lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join(lines)
+COLUMNS = {
+    "Model": "",
+    "Untouched": "{:.0f} ms",
+    "Speed-up": "{:.2f}x",
+    "Peak memory, of the untouched's": "{:.0%}",
+    "Error": "{:.0e}",
+}
+
+
+def rows(names: list[str], device: torch.device, seconds: float) -> Iterator[stored.Row]:
+    for name in names:
+        try:
+            MODELS[name.removesuffix("-flushed")]()
+        except ImportError as error:
+            print(f"{name} is left out: {error}", file=sys.stderr)
+            continue
+        common = ("--model", name, "--device", device, "--seconds", seconds, "--only")
+        sides, found = ("original", "accelerated"), in_new_process(*common, "time")
+        theirs, ours = (found["seconds"][side] for side in sides)
+        peaks = [in_new_process(*common, side, **memory.LIVE_MEMORY_ONLY) for side in sides]
+        yield name, 1000 * theirs, theirs / ours, peaks[1] / peaks[0], max(found["errors"].values())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, help="folder for models.md")
+    parser.add_argument("--out", type=Path, help="folder for models.json")
     parser.add_argument(
         "--device", type=torch.device, default="cuda" if torch.cuda.is_available() else "cpu"
     )
@@ -140,26 +146,9 @@ def main() -> None:
             return print(json.dumps(measure(name, device, options.seconds)))
         return print(peak_bytes(name, options.only, device))
 
-    print(environment.summary(device), flush=True)
-    rows: dict[str, dict] = {}
-    for name in options.model or [*MODELS, *[FLUSHED] * (device.type == "cpu")]:
-        try:
-            MODELS[name.removesuffix("-flushed")]()
-        except ImportError as error:
-            print(f"{name} is left out: {error}")
-            continue
-        common = ("--model", name, "--device", device, "--seconds", options.seconds, "--only")
-        rows[name] = in_new_process(*common, "time")
-        rows[name]["peak_bytes"] = {
-            side: in_new_process(*common, side, **memory.LIVE_MEMORY_ONLY)
-            for side in ("original", "accelerated")
-        }
-    print(table(rows))
-    if options.out:
-        options.out.mkdir(parents=True, exist_ok=True)
-        (options.out / "models.md").write_text(f"{environment.summary(device)}\n\n{table(rows)}\n")
-    if any(math.isnan(row["seconds"]["original"]) for row in rows.values()):
-        raise SystemExit(contention.NOTICE)
+    names = options.model or [*MODELS, *[FLUSHED] * (device.type == "cpu")]
+    path = options.out and options.out / "models.json"
+    stored.save(path, COLUMNS, rows(names, device, options.seconds), device)
 
 
 if __name__ == "__main__":

@@ -1,3 +1,3 @@
 """The package's version, for the layers below its top."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
