@@ -75,7 +75,7 @@ EXAMPLES: dict[str, Callable[[Any], tuple[Any, Tensor]]] = {
     "fno_layer": lambda code: (code.FusedSpectralConv(8, 4), torch.randn(1, 8, 16, 16)),
     "fourier_mnist": lambda code: (code.network(8), noise(1, 1, 28, 28)),
     "helmholtz_pinn": lambda code: (code.fused_network([2, 64, 64, 1]), torch.rand(1, 2)),
-    "power_amplifier": lambda code: (code.Recurrent(), noise(1, 200)),
+    "power_amplifier": lambda code: (code.Recurrent(), noise(1, 200, 1)),
     "speech_stream": lambda code: (code.Enhancer(), noise(1, 9, 129)),
     "speech_unet": lambda code: (code.UNet(8), noise(1, 129, 33)),
     "wire_image": lambda code: (code.fused_wire(32), torch.rand(1, 2)),

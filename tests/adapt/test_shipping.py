@@ -31,3 +31,12 @@ def test_a_librarys_modules_become_real(make, library, accelerated):
     program = ck.to_real(model, inputs_of(cases), fft="matmul")
     assert not complex_nodes(program.graph)
     assert_agrees(program.module(), old, *inputs_of(cases))
+
+
+@pytest.mark.parametrize("accelerated", [False, True])
+def test_a_neural_operator_takes_any_batch(make, accelerated):
+    old = make("neuralop.models.FNO", ((4, 4), 1, 1, 4), {"n_layers": 1}).eval()
+    model = ck.accelerate(copy.deepcopy(old)) if accelerated else old
+    shapes = ({0: torch.export.Dim.DYNAMIC},)
+    program = ck.to_real(model, torch.randn(2, 1, 8, 8), dynamic_shapes=shapes)
+    assert_agrees(program.module(), old, torch.randn(3, 1, 8, 8))

@@ -40,7 +40,7 @@ def _layers(network: Any) -> list[Any]:
 
 
 def _as_product(h: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    weight = weight.squeeze(2).expand(len(h), -1, -1)
+    weight = weight.squeeze(2).expand(h.shape[0], -1, -1)
     return torch.bmm(weight, h) if bias is None else torch.baddbmm(bias[:, None], weight, h)
 
 

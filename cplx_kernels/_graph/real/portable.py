@@ -90,7 +90,20 @@ def _overlap_add(frames: Tensor, shape: Any, dim: int, size: int, step: int) -> 
     return F.pad(signal, (0, shape[dim] - signal.shape[-1])).movedim(-1, dim)
 
 
+def _keeping_tiny_terms(op: Any) -> Callable[..., Any]:
+    """The exporter takes a number of 1e-8 or less for 0, and drops it, unless it has an axis."""
+
+    def spelling(x: Any, other: Any, alpha: Any = 1) -> Any:
+        if not (isinstance(x, Tensor) and isinstance(other, float) and 0 < abs(other) < 2e-8):
+            return NotImplemented
+        term = torch.full((1,), other, dtype=torch.result_type(x, other), device=x.device)
+        return op(x, term, alpha=alpha).reshape(x.shape)
+
+    return spelling
+
+
 _SPELLINGS: dict[Any, Callable[..., Any]] = {
+    **{op: _keeping_tiny_terms(op) for op in (aten.add.Tensor, aten.sub.Tensor)},
     aten.hypot.default: _hypot,
     aten.atan2.default: _atan2,
     aten.log1p.default: _log1p,

@@ -2,8 +2,11 @@
 
 import functools
 import math
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor
@@ -17,6 +20,7 @@ from cplx_kernels._graph.real import fourier, layers, products, recurrent
 from cplx_kernels._graph.real.editing import joined, parted
 from cplx_kernels._graph.recording import is_composite
 from cplx_kernels._ops import standins
+from cplx_kernels._runtime.tracing import hint
 
 aten = torch.ops.aten
 Function = Callable[..., Any]
@@ -103,12 +107,31 @@ def _decompositions(fft: str) -> dict[Any, Function]:
     return table | recurrent.LAYERS | (fourier.PRODUCTS if fft == "matmul" else {})
 
 
+@contextmanager
+def _einsums_of_any_size() -> Iterator[None]:
+    """opt_einsum fixes each size that it reads, though its order of steps serves for all sizes."""
+    if (planner := sys.modules.get("opt_einsum")) is None:
+        yield
+        return
+    plan = planner.contract_expression  # tensorly calls it, and so neuraloperator does.
+
+    def by_hints(equation: str, *shapes: Any, **options: Any) -> Any:
+        hints = (tuple(map(hint, s)) if isinstance(s, tuple) else s for s in shapes)
+        return plan(equation, *hints, **options)
+
+    with (
+        mock.patch.object(planner, "contract_expression", by_hints),
+        torch.backends.opt_einsum.flags(enabled=False),
+    ):
+        yield
+
+
 def trace(
     model: Module, inputs: tuple[Any, ...], dynamic_shapes: Any, fft: str
 ) -> tuple[ExportedProgram, dict[str, Any]]:
     """The program, and the size of each axis that export has found to be dynamic."""
     table = dict(_decompositions(fft))
-    with recurrent.any_length():
+    with recurrent.any_length(), _einsums_of_any_size():
         program = torch.export.export(model, inputs, dynamic_shapes=dynamic_shapes, strict=False)
         sizes = {
             f"axis {axis} of {node.name}": size

@@ -30,6 +30,12 @@ def test_torchs_complex_ops_and_writes_to_slices_run_in_onnxruntime():
     assert_agrees(run, model, sample(*programs.SHAPE), sample(*programs.SHAPE))
 
 
+def test_a_tiny_epsilon_reaches_onnxruntime():
+    model = Call(lambda z: z / (z.abs() + 1e-8))
+    run, _ = in_onnxruntime(ck.to_real(model, sample(3, 4)))
+    assert_agrees(run, model, sample(3, 4).triu())
+
+
 TRANSFORMS = Call(
     lambda z, x: [
         torch.fft.fft(z, 8, 1, "ortho"),
