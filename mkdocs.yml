@@ -11,34 +11,35 @@ hooks: [scripts/manual.py]
 
 # These paths start at the project's root: see scripts/manual.py.
 nav:
-  - Start:
+  - User's guide:
       - Overview: README.md
       - docs/install.md
       - docs/tutorial.md
       - examples/README.md
-  - Guides:
+      - docs/compile.md
       - docs/accelerate.md
       - docs/migrating.md
+      - docs/shipping.md
       - docs/convolution.md
       - docs/layers.md
       - docs/sequences.md
       - docs/activations.md
+      - docs/api.md
       - docs/pytorch.md
       - docs/mlp.md
-      - docs/canonical.md
-  - Reference:
-      - docs/api.md
-      - docs/reference/functions.md
-      - docs/reference/nn.md
-      - docs/reference/training.md
-      - docs/reference/mlp.md
+      - Reference:
+          - docs/reference/functions.md
+          - docs/reference/nn.md
+          - docs/reference/training.md
+          - docs/reference/mlp.md
       - CHANGELOG.md
   - Background:
       - docs/benchmarks.md
-      - docs/study.md
       - docs/architecture.md
       - docs/gpu.md
       - CONTRIBUTING.md
+      - docs/study.md
+      - docs/canonical.md
 
 validation:
   links:

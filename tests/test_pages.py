@@ -8,15 +8,18 @@ from pathlib import Path
 import pytest
 
 from cplx_kernels._adapt import table
+from scripts import tables
 from tests.adapt.conftest import peer  # noqa: F401
 
 ROOT = Path(__file__).parents[1]
 #: Each page, with a class of the other library that its code needs.
 PAGES = {
-    "README.md": "torchcvnn.Cardioid",
+    "README.md": None,
     "docs/accelerate.md": "torchcvnn.Cardioid",
+    "docs/compile.md": None,
     "docs/migrating.md": "complexPyTorch.ComplexLinear",
     "docs/sequences.md": None,
+    "docs/shipping.md": None,
     "docs/tutorial.md": None,
 }
 
@@ -37,3 +40,8 @@ def test_a_page_runs_and_prints_what_it_shows(page, peer, tmp_path, monkeypatch)
             with contextlib.redirect_stdout(io.StringIO()) as printed:
                 exec(code, names)
             assert printed.getvalue() == ("" if after else shown)
+
+
+def test_the_tables_are_those_of_the_stored_results():
+    stale = [path.name for path, text in tables.pages().items() if text != path.read_text()]
+    assert not stale, "run python scripts/tables.py"

@@ -175,3 +175,8 @@ def test_a_state_from_when_gabor_froze_its_parameter_still_loads():
 def test_a_module_can_be_rebuilt_from_what_the_ops_take(name):
     module, z = module_for(name, 5, "cpu"), randn(3, 5)
     assert torch.equal(from_unpacked(*module._unpack())(z), module(z))
+
+
+def test_a_bias_that_fits_the_channels_suggests_their_axis():
+    with pytest.raises(RuntimeError, match="pass dim=1"):
+        ck.nn.ModReLU(3)(torch.ones(2, 3, 5, 5, dtype=torch.complex64))

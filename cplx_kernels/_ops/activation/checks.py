@@ -21,7 +21,10 @@ def check_parameter(parameter: Tensor, paired: bool, z: Tensor, dim: int) -> Non
     if not -z.dim() <= dim < z.dim():
         raise RuntimeError(f"{name} runs along axis {dim}, but the input has shape {list(z.shape)}")
     if parameter.shape != (z.shape[dim],):
+        channels = z.dim() > 2 and parameter.shape == (z.shape[1],)
         raise RuntimeError(
             f"{name} has shape {list(parameter.shape)}, but must have shape [1] or "
             f"[{z.shape[dim]}], for axis {dim} of {list(z.shape)}"
+            + ". For a value for each channel, pass dim=1"
+            * channels
         )
