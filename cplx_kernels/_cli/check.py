@@ -17,6 +17,7 @@ from cplx_kernels._ops.conv import functions as convolutions
 from cplx_kernels._ops.norm import functions as norms
 from cplx_kernels._ops.pool import functions as pools
 from cplx_kernels._ops.product import functions as products
+from cplx_kernels._ops.product.einsum import einsum
 from cplx_kernels._ops.recurrence.functions import linear_recurrence
 from cplx_kernels._runtime import backends
 from cplx_kernels._runtime.checks import ERROR_LIMITS
@@ -63,6 +64,7 @@ def _products() -> Iterator[Check]:
         ("matmul", products.matmul, Random((3, 37, 20)), Random((3, 20, 35))),
         ("grouped", products.grouped_linear, Random((37, 3, 20)), Random((3, 35, 20))),
         ("per mode", products.modewise_linear, Random((3, 9, 5, 7)), Random((9, 6, 5, 7))),
+        ("einsum", einsum, "bix,io->box", Random((3, 9, 20)), Random((9, 6))),
     ):
         yield Check(label, op, tuple(arguments), {"precision": "highest"})
 

@@ -18,7 +18,7 @@ _Model = TypeVar("_Model", bound=Module)
 
 def _entry(model: Module) -> Callable[..., Any]:
     """What to hand to `torch.compile`."""
-    if not type(model).forward.__module__.startswith("torch."):
+    if not str(type(model).forward.__module__).startswith("torch."):
         return model._call_impl
 
     # Dynamo starts no graph in torch's own modules, so it would take a `Sequential` layer by layer.

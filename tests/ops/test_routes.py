@@ -79,6 +79,7 @@ OPS = {
     ),
     "matmul": (ck.matmul, lambda n: [randn(n, 20, 30), randn(n, 30, 25), randn(25)]),
     "modewise_linear": (ck.modewise_linear, lambda n: [randn(n, 5, 9, 11), randn(5, 6, 9, 11)]),
+    "einsum": (partial(ck.einsum, "bix,io->box"), lambda n: [randn(n, 5, 19), randn(5, 6)]),
     **with_axes(1),
     **with_axes(2),
     **with_axes(3),

@@ -100,7 +100,8 @@ inline void sum_across_columns(const View x, const View columns, int rows, int c
           by_im = {fma(im, w.re, by_im.re), fma(im, w.im, by_im.im)};
         }
         Complex& sum = space.sums[row][col / kLanes];
-        sum = sum + Complex{by_re.re - by_im.im, by_re.im + by_im.re};
+        // A real x has no second part, whose zeros would turn an infinite weight into NaN.
+        sum = sum + (x.complex ? Complex{by_re.re - by_im.im, by_re.im + by_im.re} : by_re);
       }
     }
   }

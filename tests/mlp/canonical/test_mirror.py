@@ -20,7 +20,7 @@ def mirrored(model, activation):
     for layer in model.layers:
         put(layer, weight=layer.weight.conj_physical(), bias=layer.bias.conj_physical())
     *hidden, last = model.layers
-    if activation in ("relu", "leaky_relu", "zrelu", "gelu", "split_sigmoid"):
+    if activation in ("relu", "leaky_relu", "zrelu", "gelu", "silu", "split_sigmoid"):
         hidden[0].weight.data *= 1j
         last.weight.data /= 1j
         for layer in hidden:
