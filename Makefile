@@ -9,11 +9,12 @@ MATRIX ?= $(or $(TMPDIR),/tmp)/torch-matrix
 BIN := $(VENV)/bin
 CXX_SOURCES := $(shell find csrc bench tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo quick test lint sanitize races bench gpu other-triton
+.PHONY: demo quick test lint sanitize sanitized-library races bench gpu other-triton
 .PHONY: docs oldest-torch wheel release-check macos
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet "cmake>=3.24" ninja
 
 $(VENV)/.installed: pyproject.toml setup.py CMakeLists.txt $(filter csrc/cpu/%,$(CXX_SOURCES)) | $(BIN)/python
 	CPLX_KERNELS_REQUIRED=1 $(BIN)/pip install --quiet --editable .
@@ -74,7 +75,12 @@ lint: $(VENV)/.tools
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
 
-sanitize: $(VENV)/.tools
+# A target of its own, so that it can be built while pip is still installing.
+sanitized-library: | $(BIN)/python
+	PATH="$(abspath $(BIN)):$$PATH"; cmake -G Ninja -S . -B build/sanitize -DCPLX_SANITIZE=ON >/dev/null \
+		&& cmake --build build/sanitize
+
+sanitize: sanitized-library $(VENV)/.tools
 	PATH="$(abspath $(BIN)):$$PATH" scripts/sanitize.sh
 
 races: $(VENV)/.tools

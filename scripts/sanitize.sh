@@ -1,10 +1,8 @@
 #!/usr/bin/env bash
 # Runs the CPU kernels' tests, on every instruction set, under AddressSanitizer and UBSan.
+# `make sanitize` builds the library, and then calls this.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-
-cmake -G Ninja -S . -B build/sanitize -DCPLX_SANITIZE=ON >/dev/null
-cmake --build build/sanitize
 
 # Preloaded, the instrumented library takes the place of the installed one. The sanitizer must come
 # first, and needs the C++ runtime at start-up to intercept exceptions.

@@ -92,9 +92,8 @@ def norms() -> dict:
 
 
 def headline() -> dict:
-    known = [
-        [KNOWN[r[0]], "`ck.accelerate`", r[2]] for r in load("models")["rows"] if r[0] in KNOWN
-    ]
+    gains = {row[0]: row[2] for row in load("models")["rows"]}
+    known = [[title, "`ck.accelerate`", gains[name]] for name, title in KNOWN.items()]
     others = [[row[0], "`ck.compile`", row[4]] for row in load("compiled")["rows"]]
     return _table(
         ["bench/whole_models.py", "-m bench.compiled_models FOLDER"],

@@ -6,7 +6,8 @@ This module imports Dynamo and Inductor, so the package does not import it at it
 import functools
 import hashlib
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -127,6 +128,15 @@ def _copy(module: GraphModule) -> GraphModule:
     return GraphModule(module, graph)
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Inductor takes our ops' complex operands for work that it will do slowly, and says so."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Torchinductor does not support code generation for com")
+        yield
+
+
+@_quietly()
 def _compile_part(module: GraphModule, example_inputs: Sequence[Any], **options: Any) -> Any:
     """Backward is compiled on its first call, when only its own graph is left to fall back on."""
     if not options.get("is_backward"):
@@ -141,6 +151,7 @@ def _compile_part(module: GraphModule, example_inputs: Sequence[Any], **options:
     return make_boxed_func(plain.forward)
 
 
+@_quietly()
 def backend(
     module: GraphModule,
     example_inputs: Sequence[Any],

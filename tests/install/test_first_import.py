@@ -91,7 +91,7 @@ def built_cache(tmp_path):
     return shutil.copytree(binding.cache_folder() / name, tmp_path / "image" / name).parent
 
 
-def test_two_imports_at_once_after_a_killed_build_compile_once(site, tmp_path):
+def test_two_imports_at_once_after_a_killed_build_compile_once(site, built_cache, tmp_path):
     cache, started, cxx = tmp_path / "a cache", tmp_path / "started", tmp_path / "stalling-c++"
     os.mkfifo(started)
     cxx.write_text(
@@ -105,7 +105,14 @@ def test_two_imports_at_once_after_a_killed_build_compile_once(site, tmp_path):
     with start(site, cache, hold, CXX=shlex.quote(str(cxx))) as killed, started.open() as pipe:
         assert pipe.readline() == "\n", killed.stderr.read()
         os.killpg(killed.pid, signal.SIGKILL)
-    runs = [finish(process) for process in [start(site, cache), start(site, cache)]]
+    # A real build takes minutes. This one finds every header, and links the binding that we have.
+    (built,) = built_cache.rglob("*.so")
+    cxx.write_text(
+        '#!/bin/sh\ncase " $* " in *" -c "*) exec c++ -M "$@";; esac\n'
+        f'while [ "$1" != -o ]; do shift; done\ncp {shlex.quote(str(built))} "$2"\n'
+    )
+    both = [start(site, cache, CXX=shlex.quote(str(cxx))) for _ in range(2)]
+    runs = [finish(process) for process in both]
 
     assert sorted(run.built for run in runs) == [False, True]
     for run in runs:
