@@ -77,7 +77,7 @@ lint: $(VENV)/.tools
 
 # A target of its own, so that it can be built while pip is still installing.
 sanitized-library: | $(BIN)/python
-	PATH="$(abspath $(BIN)):$$PATH"; cmake -G Ninja -S . -B build/sanitize -DCPLX_SANITIZE=ON >/dev/null \
+	unset MAKEFLAGS; PATH="$(abspath $(BIN)):$$PATH"; cmake -G Ninja -S . -B build/sanitize -DCPLX_SANITIZE=ON >/dev/null \
 		&& cmake --build build/sanitize
 
 sanitize: sanitized-library $(VENV)/.tools

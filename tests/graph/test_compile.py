@@ -81,23 +81,14 @@ def test_a_handwritten_model_trains_and_evaluates_at_any_size_and_keeps_its_stat
     assert ck.restore(new)._compiled_call_impl is None
 
 
-def broken(layer, x):
-    y = layer(x)
-    torch._dynamo.graph_break()
-    return y
+def test_a_graph_break_a_checkpoint_and_double_precision(said):
+    def middle(layer, x):
+        y = checkpoint(layer, x, use_reentrant=False)
+        torch._dynamo.graph_break()
+        return y
 
-
-def checkpointed(layer, x):
-    return checkpoint(layer, x, use_reentrant=False)
-
-
-@pytest.mark.parametrize(
-    ("middle", "dtype"), [(broken, torch.float32), (checkpointed, torch.double)]
-)
-def test_graph_breaks_checkpoints_and_double_precision(middle, dtype, said):
-    old = Handwritten(middle).to(dtype)
-    limit = 1e-10 if dtype == torch.double else 2e-4
-    assert_trains_alike(ck.compile(copy.deepcopy(old)), old, signal(dtype=dtype), limit)
+    old = Handwritten(middle).double()
+    assert_trains_alike(ck.compile(copy.deepcopy(old)), old, signal(dtype=torch.double), 1e-10)
     assert any(note.rewritten and "conv" in note.text for note in said)
 
 

@@ -113,9 +113,9 @@ inline void transform(const Dfts& d) {
   unrolled<sizeof(kDftSizes) / sizeof(int)>(CPLX_EACH(i) {
     constexpr int n = kDftSizes[i];
     if (d.along.count != n) return;
-    d.with_sum          ? transform_with<n, true, true>(d)
+    d.with_sum            ? transform_with<n, true, true>(d)
     : d.high - d.low == n ? transform_with<n, false, false>(d)
-                        : transform_with<n, false, true>(d);
+                          : transform_with<n, false, true>(d);
   });
 }
 
