@@ -98,7 +98,7 @@ def headline() -> dict:
     return _table(
         ["bench/whole_models.py", "-m bench.compiled_models FOLDER"],
         {"Model": "", "The one line": "", "Speed-up": "{:.1f}x"},
-        sorted(known + others, key=lambda row: (row[1], -row[2])),
+        sorted(known + others, key=lambda row: (row[1], -row[2] if row[2] != "fails" else 0)),
     )
 
 
