@@ -10,9 +10,8 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import torch
-from speech_unet import CLIP, FRAME, fit, gain_db, load, stft, with_noise
+from speech_unet import FRAME, fit, gain_db, split, stft, with_noise
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
 import cplx_kernels as ck
 
@@ -101,11 +100,7 @@ def main(arguments: list[str] | None = None) -> dict[str, float]:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=Path("enhancer.onnx"))
     options = parser.parse_args(arguments)
-    speakers = load(options.folder)
-    if len(speakers) < 3:
-        parser.error(f"{options.folder} must hold the recordings of at least three speakers")
-    *heard, validation, test = speakers.values()
-    clips = torch.stack([pad(x, (0, CLIP - len(x))) for recordings in heard for x in recordings])
+    clips, validation, test = split(options.folder, parser)
     torch.manual_seed(options.seed)
     model = Offline(Enhancer())
     fit(model, clips, options.epochs)

@@ -37,6 +37,18 @@ def load(folder: Path) -> dict[str, list[Tensor]]:
     return dict(sorted(speakers.items()))
 
 
+def split(
+    folder: Path, parser: argparse.ArgumentParser
+) -> tuple[Tensor, list[Tensor], list[Tensor]]:
+    """The clips to train on, and the recordings of the validation speaker and the test speaker."""
+    speakers = load(folder)
+    if len(speakers) < 3:
+        parser.error(f"{folder} must hold the recordings of at least three speakers")
+    *heard, validation, test = speakers.values()
+    clips = torch.stack([pad(x, (0, CLIP - len(x))) for recordings in heard for x in recordings])
+    return clips, validation, test
+
+
 def with_noise(speech: Tensor, generator: torch.Generator | None = None) -> Tensor:
     """At 0 dB: the noise has a mean square of 1 too."""
     return speech + torch.randn(speech.shape, generator=generator)
@@ -167,11 +179,7 @@ def main(arguments: list[str] | None = None) -> dict[str, float]:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--plot", type=Path, default=Path("speech_unet.png"))
     options = parser.parse_args(arguments)
-    speakers = load(options.folder)
-    if len(speakers) < 3:
-        parser.error(f"{options.folder} must hold the recordings of at least three speakers")
-    *heard, validation, test = speakers.values()
-    clips = torch.stack([pad(x, (0, CLIP - len(x))) for recordings in heard for x in recordings])
+    clips, validation, test = split(options.folder, parser)
     torch.manual_seed(options.seed)
     model, start = UNet(options.width), time.perf_counter()
     fit(model, clips, options.epochs)
