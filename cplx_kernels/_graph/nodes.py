@@ -35,6 +35,17 @@ def inverse(order: Sequence[int]) -> list[int]:
     return sorted(range(len(order)), key=order.__getitem__)
 
 
+def arguments(node: Any) -> dict[str, Any]:
+    """Those of an ATen op by name, with the defaults filled in."""
+    schema = node.target._schema.arguments
+    given = dict(zip((each.name for each in schema), node.args, strict=False)) | node.kwargs
+    return {each.name: given.get(each.name, each.default_value) for each in schema}
+
+
+def only_user(node: Node) -> Any:
+    return next(iter(node.users)) if len(node.users) == 1 else None
+
+
 def viewed(node: Node) -> Node | None:
     """The node of which this one is a view, if it is one."""
     source: Any = node.args[0] if node.op == "call_function" and node.args else None

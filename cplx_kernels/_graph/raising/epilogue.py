@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from cplx_kernels._graph.nodes import same_sizes
+from cplx_kernels._graph.nodes import arguments, only_user, same_sizes
 from cplx_kernels._graph.raising.pairing import summands
-from cplx_kernels._graph.raising.program import Program, arguments, only_user, op_of, value
+from cplx_kernels._graph.raising.program import Program, op_of, value
 from cplx_kernels._graph.raising.sites import Site, Term
 
 aten = torch.ops.aten

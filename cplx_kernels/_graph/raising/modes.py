@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from cplx_kernels._graph.nodes import same_sizes
-from cplx_kernels._graph.raising.program import Program, arguments, op_of, value
+from cplx_kernels._graph.nodes import arguments, same_sizes
+from cplx_kernels._graph.raising.program import Program, op_of, value
 from cplx_kernels._graph.raising.spelling import name_of
 from cplx_kernels._ops.spectral.modes import Runs, wrapped
 

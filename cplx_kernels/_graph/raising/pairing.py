@@ -18,7 +18,8 @@ import torch
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 
-from cplx_kernels._graph.raising.program import Program, arguments, op_of, value
+from cplx_kernels._graph.nodes import arguments
+from cplx_kernels._graph.raising.program import Program, op_of, value
 from cplx_kernels._graph.raising.sites import Product, Site, Term, product_at
 from cplx_kernels._runtime.tracing import hint
 

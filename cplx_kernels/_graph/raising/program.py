@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.fx import Graph, Node, map_arg
 from torch.fx.node import map_aggregate
 
-from cplx_kernels._graph.nodes import memory_order, tensors_in, users_line
+from cplx_kernels._graph.nodes import memory_order, only_user, tensors_in, users_line
 from cplx_kernels._graph.notes import Note
 from cplx_kernels._graph.raising import calls
 from cplx_kernels._graph.raising.spelling import VALUE, name_of, respell
@@ -39,17 +39,6 @@ def value(node: Any) -> Any:
 def op_of(node: Any) -> Any:
     """The ATen op that a node calls, without its overload, or None."""
     return getattr(node.target, "overloadpacket", None) if isinstance(node, Node) else None
-
-
-def arguments(node: Any) -> dict[str, Any]:
-    """Those of an ATen op by name, with the defaults filled in."""
-    schema = node.target._schema.arguments
-    given = dict(zip((each.name for each in schema), node.args, strict=False)) | node.kwargs
-    return {each.name: given.get(each.name, each.default_value) for each in schema}
-
-
-def only_user(node: Node) -> Any:
-    return next(iter(node.users)) if len(node.users) == 1 else None
 
 
 def _storages(node: Node) -> set[int]:

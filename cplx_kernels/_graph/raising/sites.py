@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import torch
 from torch.fx import Node
 
-from cplx_kernels._graph.nodes import same_sizes
-from cplx_kernels._graph.raising.program import arguments, op_of, value
+from cplx_kernels._graph.nodes import arguments, same_sizes
+from cplx_kernels._graph.raising.program import op_of, value
 from cplx_kernels._ops.product.equations import parse
 
 aten = torch.ops.aten

@@ -10,9 +10,10 @@ from typing import Any
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
+from cplx_kernels._graph.nodes import arguments
 from cplx_kernels._graph.raising import calls
 from cplx_kernels._graph.raising.modes import FORWARD, INVERSE, demand, support, transformed_axes
-from cplx_kernels._graph.raising.program import Program, arguments, op_of, value
+from cplx_kernels._graph.raising.program import Program, op_of, value
 from cplx_kernels._graph.recording import Unrecordable
 from cplx_kernels._ops.spectral.modes import FEWEST_VALUES, Axis, by_product
 from cplx_kernels._runtime.backends import backend_for

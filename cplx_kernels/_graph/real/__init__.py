@@ -12,6 +12,7 @@
     joining.py     does on one tensor what was done to each part, so that layers share a layout
     reorders.py    merges chains of reshapes and transposes
     norms.py       folds a batch norm into the layer before it
+    features.py    folds a transpose of a layer's features into its weights
 
 A layer takes and gives its parts *joined*: interleaved along the axis of its features, which is
 then twice as long. From `portable.py` on no node depends on strides.

@@ -50,13 +50,6 @@ def calls(graph: Graph) -> list[Node]:
     return [node for node in graph.nodes if node.op == "call_function"]
 
 
-def named(node: Node) -> dict[str, Any]:
-    """The arguments of an ATen op by name, with their defaults."""
-    schema = node.target._schema.arguments  # type: ignore[union-attr]
-    given = {argument.name: value for argument, value in zip(schema, node.args, strict=False)}
-    return {argument.name: argument.default_value for argument in schema} | given | node.kwargs
-
-
 def shape_of(node: Any) -> list[Any]:
     return list(node.meta["val"].shape)
 

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.fx import Graph, Node, map_arg
 
-from cplx_kernels._graph.nodes import same_sizes
-from cplx_kernels._graph.real.editing import Editor, calls, folded, named, shape_of, unfolded
+from cplx_kernels._graph.nodes import arguments, same_sizes
+from cplx_kernels._graph.real.editing import Editor, calls, folded, shape_of, unfolded
 
 aten = torch.ops.aten
 #: How many ops back the split is looked for.
@@ -48,8 +48,10 @@ class Whole(NamedTuple):
 def join(graph: Graph) -> None:
     joiner = _Joiner(graph)
     for node in calls(graph):
-        if node.target is aten.stack.default and len(named(node)["tensors"]) == 2:
+        if node.target is aten.stack.default and len(arguments(node)["tensors"]) == 2:
             joiner.replace(node, joiner.stack, node)
+        elif node.target is aten.add.Tensor:
+            joiner.replace(node, joiner.squared_modulus, node)
     graph.eliminate_dead_code()
 
 
@@ -64,8 +66,21 @@ class _Joiner(Editor):
         self.found, self.depth = {}, 0
 
     def stack(self, node: Node) -> Any:
-        whole = self.whole(*named(node)["tensors"])
-        return whole.pairs(named(node)["dim"] % len(shape_of(node))) if whole else NotImplemented
+        whole = self.whole(*arguments(node)["tensors"])
+        return (
+            whole.pairs(arguments(node)["dim"] % len(shape_of(node))) if whole else NotImplemented
+        )
+
+    def squared_modulus(self, node: Node) -> Any:
+        """re^2 + im^2, with or without one more term, as a sum over the parts."""
+        terms = _summands(node)
+        squares = [term for term in terms if _is_square(term)]
+        if len(squares) != 2 or len(terms) > 3:
+            return NotImplemented
+        if not (whole := self.whole(*squares) or self.whole(*squares[::-1])):
+            return NotImplemented
+        total = whole.pairs(whole.axis + 1).sum(whole.axis + 1)
+        return sum(map_arg([term for term in terms if term not in squares], self.value), total)
 
     def whole(self, re: Any, im: Any) -> Whole | None:
         """None if the two do not come from one tensor."""
@@ -85,7 +100,7 @@ class _Joiner(Editor):
 
     def _joined(self, re: Node, im: Node) -> Whole | None:
         op: Any = re.target
-        a, b = named(re), named(im)
+        a, b = arguments(re), arguments(im)
         differing = [key for key in a if a[key] != b[key]]
         if op is aten.select.int and differing == ["index"]:
             pairs = self.value(a["self"])
@@ -163,6 +178,19 @@ class _Joiner(Editor):
             args[i] = folded(x, x.dim() + back) if flat else x
         y = re.target(*args, **map_arg(re.kwargs, self.value))  # type: ignore[operator]
         return Whole(y if flat else folded(y, axis), axis)
+
+
+def _summands(x: Any, depth: int = 2) -> list[Any]:
+    is_sum = isinstance(x, Node) and x.target is aten.add.Tensor and arguments(x)["alpha"] == 1
+    if not (is_sum and depth):
+        return [x]
+    return [term for each in x.args[:2] for term in _summands(each, depth - 1)]
+
+
+def _is_square(x: Any) -> bool:
+    if not isinstance(x, Node) or x.target not in (aten.pow.Tensor_Scalar, aten.mul.Tensor):
+        return False
+    return x.args[1] is x.args[0] if x.target is aten.mul.Tensor else x.args[1] == 2
 
 
 def _reshaped(source: Whole, old: list[Any], new: list[Any]) -> Whole | None:

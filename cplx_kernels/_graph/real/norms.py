@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.fx import Graph, Node
 
-from cplx_kernels._graph.nodes import same_sizes
+from cplx_kernels._graph.nodes import arguments, same_sizes
 from cplx_kernels._graph.real.constants import Constants
-from cplx_kernels._graph.real.editing import calls, named, shape_of
+from cplx_kernels._graph.real.editing import calls, shape_of
 
 aten = torch.ops.aten
 _REAL_NORM = aten._native_batch_norm_legit_no_training.default
@@ -17,7 +17,7 @@ _REAL_NORM = aten._native_batch_norm_legit_no_training.default
 
 def _values(node: Node, keys: tuple[str, ...], constants: Constants) -> list[Any] | None:
     """Arguments in doubles, if they are all constant or None."""
-    given = [named(node)[key] for key in keys]
+    given = [arguments(node)[key] for key in keys]
     if not all(each is None or each in constants for each in given):
         return None
     return [None if each is None else constants[each].double() for each in given]
@@ -28,10 +28,10 @@ def _affine_map(node: Node, constants: Constants) -> tuple[Tensor, Tensor] | Non
     if node.target is _REAL_NORM and all(user.args[1] == 0 for user in node.users):
         if values := _values(node, ("weight", "bias", "running_mean", "running_var"), constants):
             weight, bias, mean, var = values
-            gain = (var + named(node)["eps"]).rsqrt() * (1 if weight is None else weight)
+            gain = (var + arguments(node)["eps"]).rsqrt() * (1 if weight is None else weight)
             return gain[:, None, None], (0 if bias is None else bias) - gain * mean
     elif node.target is aten.convolution.default:
-        given, values = named(node), _values(node, ("weight", "bias"), constants)
+        given, values = arguments(node), _values(node, ("weight", "bias"), constants)
         plain = not (given["transposed"] or any(given["padding"])) and set(given["stride"]) == {1}
         if plain and values and values[1] is not None:
             (weight, bias), groups = values, given["groups"]
@@ -54,7 +54,7 @@ def _layer_before(node: Any, axis: int) -> Node | None:
         return node if axis == 1 else None
     if node.target is aten.permute.default:
         return _layer_before(node.args[0], node.args[1][axis] % len(shape))
-    if node.target is aten.slice.Tensor and named(node)["dim"] % len(shape) != axis:
+    if node.target is aten.slice.Tensor and arguments(node)["dim"] % len(shape) != axis:
         return _layer_before(node.args[0], axis)
     if node.target is aten.reshape.default:
         old, wanted = shape_of(node.args[0]), [shape[axis], math.prod(shape[axis + 1 :])]
@@ -65,7 +65,7 @@ def _layer_before(node: Any, axis: int) -> Node | None:
 
 
 def _fold(layer: Node, matrices: Tensor, shift: Tensor, constants: Constants) -> bool:
-    given, values = named(layer), _values(layer, ("weight", "bias"), constants)
+    given, values = arguments(layer), _values(layer, ("weight", "bias"), constants)
     if values is None:
         return False
     (weight, bias), groups = values, given.get("groups", 1)

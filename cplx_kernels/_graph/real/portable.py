@@ -37,9 +37,9 @@ def _atan2(y: Tensor, x: Tensor) -> Tensor:
 
 
 def _log1p(x: Tensor) -> Tensor:
-    """The last factor undoes the rounding of 1 + x."""
-    u = x + 1
-    return torch.where(u == 1, x, u.log() * torch.where(x < 1, x / (u - 1), 1.0))
+    """The second term is what 1 + x lost by rounding, which counts only where x is small."""
+    small = x.clamp(-0.5, 1.0)
+    return (x + 1).log() + (small - ((small + 1) - 1))
 
 
 def _slice_scatter(

@@ -20,7 +20,16 @@ from torch.utils._pytree import tree_map_only
 
 from cplx_kernels._graph.lower import NoRealForm, lower
 from cplx_kernels._graph.nodes import tensors_in
-from cplx_kernels._graph.real import joining, norms, portable, products, reorders, tidy, tracing
+from cplx_kernels._graph.real import (
+    features,
+    joining,
+    norms,
+    portable,
+    products,
+    reorders,
+    tidy,
+    tracing,
+)
 from cplx_kernels._graph.real.constants import Constants
 from cplx_kernels._graph.real.editing import calls
 
@@ -47,6 +56,7 @@ def export(model: Module, inputs: Any, dynamic_shapes: Any, fft: str) -> Exporte
     joining.join(graph)
     _clean(graph, constants)
     norms.fold_norms(graph, constants)
+    features.fold_transposes(graph, constants)
     _clean(graph, constants)
     if fixed := [name for name, size in sizes.items() if is_concrete_int(size)]:
         raise RuntimeError(

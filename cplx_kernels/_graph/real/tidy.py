@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch.fx import Graph, Node
 
-from cplx_kernels._graph.nodes import same_sizes
+from cplx_kernels._graph.nodes import arguments, same_sizes
 from cplx_kernels._graph.real.constants import Constants
-from cplx_kernels._graph.real.editing import Editor, calls, named, shape_of
+from cplx_kernels._graph.real.editing import Editor, calls, shape_of
 
 aten = torch.ops.aten
 _FILLS: dict[Any, int] = {
@@ -38,8 +38,8 @@ def _unchanged(node: Node, constants: Constants) -> list[Any]:
     if node.target in _IDLE:
         return [node.args[0]]
     if node.target is aten.cat.default:
-        return named(node)["tensors"]
-    if node.target not in _NEUTRAL or named(node).get("alpha", 1) != 1:
+        return arguments(node)["tensors"]
+    if node.target not in _NEUTRAL or arguments(node).get("alpha", 1) != 1:
         return []
     a, b = node.args[:2]
     orders = [(a, b), (b, a)] if node.target in (aten.add.Tensor, aten.mul.Tensor) else [(a, b)]

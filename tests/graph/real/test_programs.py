@@ -80,6 +80,28 @@ def test_norms_are_folded_and_layers_share_one_layout_at_any_length():
     assert_agrees(run, model, sample(3, 2, 21))
 
 
+def test_dense_and_recurrent_layers_take_up_the_layout_of_convolutions():
+    def step(down, gru, dense, up, x):
+        z = down(x)
+        z = up(dense(gru(z.reshape(1, len(z), -1))[0]).reshape(z.shape))
+        return (z.imag * z.imag + 1e-3 + z.real * z.real).log1p(), z.real**2 + z.imag**2
+
+    layers = ck.nn.GRU(15, 4, bidirectional=True), ck.nn.Linear(8, 15)
+    model = Call(step, ck.nn.Conv1d(2, 3, 3), *layers, ck.nn.Conv1d(3, 2, 1))
+    program = ck.to_real(model, sample(2, 2, 7))
+    ops = ops_of(program)
+    assert ops.count("permute") == 1  # That of the input.
+    assert "select" not in ops
+    assert_agrees(in_onnxruntime(program)[0], model, sample(2, 2, 7))
+
+
+def test_log1p_keeps_its_digits_in_onnxruntime():
+    sizes = torch.logspace(-30, 30, 601)
+    x = torch.cat([sizes, -sizes[:300], torch.tensor([0, -1, -2, torch.inf])])
+    (found,) = in_onnxruntime(ck.to_real(Call(torch.log1p), x.abs().clamp(0, 1)))[0](x)
+    torch.testing.assert_close(found, x.log1p(), rtol=5e-7, atol=0, equal_nan=True)
+
+
 def test_a_recurrent_layer_is_onnxs_own_and_its_state_may_be_nested():
     def step(lstm, x, state):
         y, (h, c) = lstm(x, state["lstm"])
