@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 from torch import SymInt
 from torch.fx import Proxy
 from torch.nn import Module
+from torch.overrides import has_torch_function
 
 from cplx_kernels._runtime.transformable import is_transformed, with_bits_resolved
 
@@ -18,7 +19,8 @@ def traced_whole(function: Function) -> Function:
 
     @functools.wraps(function)
     def wrapper(*arguments: Any, **options: Any) -> Any:
-        for argument in (*arguments, *options.values()):
+        given = (*arguments, *options.values()) if options else arguments
+        for argument in given if has_torch_function(given) else ():
             if isinstance(argument, Proxy):
                 record = argument.tracer.create_proxy
                 if arguments and isinstance(arguments[0], Module):
@@ -30,6 +32,12 @@ def traced_whole(function: Function) -> Function:
         return function(*arguments, **options)
 
     return cast(Function, wrapper)
+
+
+def constant_when_compiled(function: Function) -> Function:
+    """As `torch.compiler.assume_constant_result`, which would import Dynamo."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
 
 
 def hint(size: Any) -> Any:

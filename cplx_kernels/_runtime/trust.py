@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map
 
 from cplx_kernels._runtime.checks import ERROR_LIMITS
+from cplx_kernels._runtime.tracing import constant_when_compiled
 
 Function = Callable[..., Any]
 Route = TypeVar("Route", bound=Function)
@@ -148,6 +149,7 @@ def checked(name: str, example: Function, *plainer: Function) -> Callable[[Route
                 return ""  # The CPU refuses it too, so the caller's own arguments are at fault.
             return "" if error <= _LIMIT else f"it is off by {error:.1e} on a small probe"
 
+        @constant_when_compiled
         def choose(device: torch.device, call: tuple[Any, ...]) -> int:
             if device.type == "cuda" and not torch.cuda.device_count():
                 return 0  # Fake tensors, on a machine with no card.
@@ -165,10 +167,6 @@ def checked(name: str, example: Function, *plainer: Function) -> Callable[[Route
                 cause = f"so {other} stands in, more slowly: {faults[0]}"
                 warn_once(name, f"cannot be used on {device}, {cause}")
             return len(faults)
-
-        # As torch.compiler.assume_constant_result does, which would import Dynamo: it then calls
-        # this function while it traces, and keeps the answer.
-        choose._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
         @functools.wraps(route)
         def trusted(*arguments: Any) -> Any:

@@ -14,6 +14,8 @@ from torch._functorch import config
 from torch.compiler import is_compiling
 from torch.utils._pytree import tree_map_only
 
+from cplx_kernels._runtime.tracing import constant_when_compiled
+
 
 def _on_whole_tensors(wrapped: Any, op: Any, *args: Any, **kwargs: Any) -> Any:
     args, kwargs = tree_map_only(wrapped, lambda z: torch.complex(z.re, z.im), (args, kwargs))
@@ -23,6 +25,7 @@ def _on_whole_tensors(wrapped: Any, op: Any, *args: Any, **kwargs: Any) -> Any:
     )
 
 
+@constant_when_compiled
 def _register() -> None:
     package = "torch._subclasses.complex_tensor"
     wrapped = importlib.import_module(package).ComplexTensor
@@ -31,10 +34,6 @@ def _register() -> None:
         if name.startswith("cplx_kernels::"):
             op = getattr(torch.ops.cplx_kernels, name.partition("::")[2]).default
             table[op] = functools.partial(_on_whole_tensors, wrapped, op)
-
-
-# Dynamo calls it while it traces, and records nothing. Torch's decorator would import Dynamo now.
-_register._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def expect_our_ops() -> None:

@@ -12,7 +12,7 @@ from cplx_kernels._ops.activation.fusion import ActivationLike
 from cplx_kernels._ops.norm.checks import check_eps, check_groups
 from cplx_kernels._ops.norm.functions import group_norm, layer_norm, rms_norm
 from cplx_kernels._runtime.checks import layer_dtype
-from cplx_kernels.nn._base import HoldsActivation
+from cplx_kernels.nn._base import HoldsActivation, tensors_of
 from cplx_kernels.nn.activations import as_module
 
 
@@ -179,8 +179,9 @@ class LayerNorm(AffineNorm):
         self.elementwise_affine = elementwise_affine
 
     def forward(self, input: Tensor) -> Tensor:
-        arguments = self.normalized_shape, self.weight, self.bias, self.eps
-        return layer_norm(input, *arguments, whiten=self.whiten, activation=self.activation)
+        weight, bias, activation = tensors_of(self, "weight", "bias", "activation")
+        arguments = self.normalized_shape, weight, bias, self.eps
+        return layer_norm(input, *arguments, whiten=self.whiten, activation=activation)
 
     def extra_repr(self) -> str:
         affine = f"elementwise_affine={self.elementwise_affine}"

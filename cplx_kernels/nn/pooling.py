@@ -1,11 +1,13 @@
 """Pooling and upsampling layers. Each is torch's, with its arguments, and a complex `forward`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from cplx_kernels._ops.pool import functions as pooling
+from cplx_kernels._runtime.routing import shortcut
 
 
 def _max_window(layer: Any) -> tuple[Any, ...]:
@@ -15,6 +17,18 @@ def _max_window(layer: Any) -> tuple[Any, ...]:
 
 def _mean_window(layer: Any) -> tuple[Any, ...]:
     return layer.kernel_size, layer.stride, layer.padding, layer.ceil_mode, layer.count_include_pad
+
+
+class _OnParts(torch.nn.Module):
+    """Comes before a linear layer of torch's, which a small input's parts go straight to."""
+
+    #: Those after the channels, or 0 for any number.
+    _axes = 0
+    _resample: Callable[..., Tensor]
+
+    def forward(self, input: Tensor) -> Tensor:
+        small = shortcut("small_on_parts", input, self._axes, super().forward)
+        return self._resample(input) if small is None else small
 
 
 class MaxPool1d(torch.nn.MaxPool1d):
@@ -77,7 +91,7 @@ class MaxPool3d(torch.nn.MaxPool3d):
         return pooling.max_pool3d(input, *_max_window(self))
 
 
-class AvgPool1d(torch.nn.AvgPool1d):
+class AvgPool1d(_OnParts, torch.nn.AvgPool1d):
     """Takes the complex mean of each window.
 
     Args:
@@ -92,11 +106,13 @@ class AvgPool1d(torch.nn.AvgPool1d):
         torch.Size([1, 3, 2])
     """
 
-    def forward(self, input: Tensor) -> Tensor:
+    _axes = 1
+
+    def _resample(self, input: Tensor) -> Tensor:
         return pooling.avg_pool1d(input, *_mean_window(self))
 
 
-class AvgPool2d(torch.nn.AvgPool2d):
+class AvgPool2d(_OnParts, torch.nn.AvgPool2d):
     """Takes the complex mean of each window.
 
     Args:
@@ -111,11 +127,13 @@ class AvgPool2d(torch.nn.AvgPool2d):
         torch.Size([1, 3, 2, 2])
     """
 
-    def forward(self, input: Tensor) -> Tensor:
+    _axes = 2
+
+    def _resample(self, input: Tensor) -> Tensor:
         return pooling.avg_pool2d(input, *_mean_window(self), self.divisor_override)
 
 
-class AvgPool3d(torch.nn.AvgPool3d):
+class AvgPool3d(_OnParts, torch.nn.AvgPool3d):
     """Takes the complex mean of each window.
 
     Args:
@@ -130,11 +148,13 @@ class AvgPool3d(torch.nn.AvgPool3d):
         torch.Size([1, 3, 2, 2, 2])
     """
 
-    def forward(self, input: Tensor) -> Tensor:
+    _axes = 3
+
+    def _resample(self, input: Tensor) -> Tensor:
         return pooling.avg_pool3d(input, *_mean_window(self), self.divisor_override)
 
 
-class AdaptiveAvgPool1d(torch.nn.AdaptiveAvgPool1d):
+class AdaptiveAvgPool1d(_OnParts, torch.nn.AdaptiveAvgPool1d):
     """Takes the complex mean over windows that are chosen to give an output of a fixed size.
 
     Args:
@@ -148,11 +168,13 @@ class AdaptiveAvgPool1d(torch.nn.AdaptiveAvgPool1d):
         torch.Size([1, 3, 2])
     """
 
-    def forward(self, input: Tensor) -> Tensor:
+    _axes = 1
+
+    def _resample(self, input: Tensor) -> Tensor:
         return pooling.adaptive_avg_pool1d(input, self.output_size)
 
 
-class AdaptiveAvgPool2d(torch.nn.AdaptiveAvgPool2d):
+class AdaptiveAvgPool2d(_OnParts, torch.nn.AdaptiveAvgPool2d):
     """Takes the complex mean over windows that are chosen to give an output of a fixed size.
 
     Args:
@@ -166,11 +188,13 @@ class AdaptiveAvgPool2d(torch.nn.AdaptiveAvgPool2d):
         torch.Size([1, 3, 2, 2])
     """
 
-    def forward(self, input: Tensor) -> Tensor:
+    _axes = 2
+
+    def _resample(self, input: Tensor) -> Tensor:
         return pooling.adaptive_avg_pool2d(input, self.output_size)
 
 
-class AdaptiveAvgPool3d(torch.nn.AdaptiveAvgPool3d):
+class AdaptiveAvgPool3d(_OnParts, torch.nn.AdaptiveAvgPool3d):
     """Takes the complex mean over windows that are chosen to give an output of a fixed size.
 
     Args:
@@ -184,11 +208,13 @@ class AdaptiveAvgPool3d(torch.nn.AdaptiveAvgPool3d):
         torch.Size([1, 3, 2, 2, 2])
     """
 
-    def forward(self, input: Tensor) -> Tensor:
+    _axes = 3
+
+    def _resample(self, input: Tensor) -> Tensor:
         return pooling.adaptive_avg_pool3d(input, self.output_size)
 
 
-class Upsample(torch.nn.Upsample):
+class Upsample(_OnParts, torch.nn.Upsample):
     """Resamples an image as f(Re x) + i f(Im x), where f is `torch.nn.Upsample`.
 
     Args:
@@ -203,6 +229,6 @@ class Upsample(torch.nn.Upsample):
         tensor([[[0.+1.j, 0.+1.j, 2.+0.j, 2.+0.j]]])
     """
 
-    def forward(self, input: Tensor) -> Tensor:
+    def _resample(self, input: Tensor) -> Tensor:
         grid = self.size, self.scale_factor, self.mode, self.align_corners
         return pooling.interpolate(input, *grid, self.recompute_scale_factor)

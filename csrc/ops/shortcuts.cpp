@@ -111,10 +111,25 @@ OptionalTensor norm(const Tensor& x, const OptionalTensor& mean, const OptionalT
   return axes ? seen_as(y, x.sizes()) : y;
 }
 
-// Of a contiguous (N, C, ...). `counts` and `window` are as the op takes them.
-OptionalTensor max_pool(const Tensor& x, const std::vector<int64_t>& counts,
-                        const std::vector<int64_t>& window) {
-  if (!has_channels_first(x)) return {};
+using PerAxis = std::variant<int64_t, std::vector<int64_t>>;
+
+// Of a contiguous (N, C, ...), given the taps, stride, padding and dilation.
+OptionalTensor max_pool(const Tensor& x, int64_t axes, const std::array<PerAxis, 4>& given,
+                        bool ceil_mode) {
+  if (!has_channels_first(x) || x.dim() != axes + 2) return {};
+  c10::DimVector counts(axes), window;
+  for (int64_t axis = 0; axis < axes; ++axis) {
+    for (const PerAxis& each : given) {
+      const auto* list = std::get_if<1>(&each);
+      if (list && std::ssize(*list) != axes) return {};
+      window.push_back(list ? (*list)[axis] : std::get<0>(each));
+      if (window.back() < 0 || window.back() > INT32_MAX) return {};
+    }
+    const int64_t *w = &window[4 * axis], reach = x.size(2 + axis) + w[2] - 1;
+    const int64_t room = reach + w[2] - w[3] * (w[0] - 1);
+    if (w[1] == 0 || w[2] > w[0] / 2 || room < 0) return {};
+    counts[axis] = (ceil_mode ? std::min(room + w[1] - 1, reach) : room) / w[1] + 1;
+  }
   static const auto op =
       op_named<std::tuple<Tensor, Tensor>(const Tensor&, Sizes, at::IntArrayRef)>(
           "cplx_kernels::_max_pool");
@@ -126,9 +141,9 @@ OptionalTensor max_pool(const Tensor& x, const std::vector<int64_t>& counts,
 }
 
 // Calls a real function of each channel on both parts of a contiguous (N, C, ...), as twice the
-// channels.
-OptionalTensor on_parts(const Tensor& x, const py::function& function) {
-  if (!has_channels_first(x) || x.dim() < 3) return {};
+// channels. 0 axes stand for any number.
+OptionalTensor on_parts(const Tensor& x, int64_t axes, const py::function& function) {
+  if (!has_channels_first(x) || x.dim() < 3 || (axes && x.dim() != axes + 2)) return {};
   c10::DimVector shape(x.sizes());
   const int64_t planes = shape[0] * shape[1], size = x.numel() / planes;
   shape[1] *= 2;

@@ -1,5 +1,7 @@
 """Inference on a small input takes a shorter way, which must give what the long one gives."""
 
+import random
+
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -103,3 +105,30 @@ def test_wrong_arguments_still_get_their_message():
         ck.layer_norm(x, (5,))
     with pytest.raises(RuntimeError, match="must not be empty"):
         ck.layer_norm(x, ())
+
+
+@torch.no_grad()
+def test_random_windows_pool_or_are_refused_as_on_the_long_way():
+    def outcome(x, window, **options):
+        try:
+            return getattr(ck, f"max_pool{x.dim() - 2}d")(x, *window, **options)
+        except RuntimeError as error:
+            return str(error)
+
+    draw = random.Random(0)
+    for _ in range(300):
+        axes = draw.randint(1, 3)
+        x = torch.randn(1, 2, *[draw.randint(2, 7) for _ in range(axes)], dtype=torch.complex64)
+        ranges = (1, 4), (1, 3), (0, 1), (1, 2)
+        window = [[draw.randint(*each) for _ in range(axes)] for each in ranges]
+        window = [each[0] if draw.random() < 0.5 else each for each in window]
+        window.append(draw.random() < 0.5)
+        short, long = outcome(x, window), outcome(x, window, return_indices=True)
+        assert short == long if isinstance(long, str) else torch.equal(short, long[0]), window
+
+
+@torch.no_grad()
+def test_an_image_without_a_batch_is_not_taken_for_a_batch_of_lines():
+    x = torch.randn(IMAGE, dtype=torch.complex64)
+    for layer in ck.nn.AvgPool2d(2), ck.nn.AdaptiveAvgPool2d(3), ck.nn.MaxPool2d(2):
+        torch.testing.assert_close(layer(x[0]), layer(x)[0])

@@ -13,16 +13,14 @@ from cplx_kernels._adapt.evidence import Methods, Unsafe, is_watched, replaced_m
 from cplx_kernels._adapt.probe import Probes
 from cplx_kernels._ops.activation.fusion import Formula
 from cplx_kernels._runtime import backends, triton
+from cplx_kernels._runtime.tracing import constant_when_compiled
 
 OnCuda = Literal["never", "with kernels", "always"]
 
 
+@constant_when_compiled
 def _has_kernels(device: torch.device) -> bool:
     return triton.runs_on(device)
-
-
-# As `torch.compiler.assume_constant_result`, which would import Dynamo.
-_has_kernels._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 class Stage:

@@ -43,7 +43,7 @@ def on_parts(function: Callable[[Tensor], Tensor], axes: int, input: Tensor) -> 
     check_rank(input, axes)
     if input.dim() == axes + 1:
         return on_parts(function, axes, input[None])[0]
-    if (small := shortcut("small_on_parts", input, function)) is not None:
+    if (small := shortcut("small_on_parts", input, axes, function)) is not None:
         return small
     # On CUDA, torch's gradient of a channels-last average pool leaves out the padding
     # (pytorch#188344).

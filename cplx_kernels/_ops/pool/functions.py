@@ -120,12 +120,12 @@ def _max_pool_of(axes: int) -> Callable[..., Any]:
             >>> ck.{name}(torch.randn(1, 3, {shape}, dtype=torch.complex64), 2).shape
             torch.Size([1, 3, {halved}])
         """
-        window = kernel_size, stride, padding, dilation, ceil_mode
-        check_rank(input, axes)
-        if not (return_indices or torch.compiler.is_compiling()) and input.dim() == axes + 2:
-            described = kernel_arguments(input.shape[2:], window)
-            if described and (small := shortcut("small_max_pool", input, *described)) is not None:
+        if not return_indices:
+            sizes = kernel_size, stride or kernel_size, padding, dilation
+            if (small := shortcut("small_max_pool", input, axes, sizes, ceil_mode)) is not None:
                 return small
+        check_rank(input, axes)
+        window = kernel_size, stride, padding, dilation, ceil_mode
         y, indices = _pool_by_modulus(input, axes, window)
         return (y, indices) if return_indices else y
 

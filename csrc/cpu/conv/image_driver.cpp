@@ -22,14 +22,14 @@ class ImagePlan {
 
   Layout choose_layout() const {
     Layout layout(c_.batch, c_.axes, transposed_);
-    const auto [thin, at_once] = depth_of(layout);
+    const DepthBlocks depth = depth_of(layout);
     const int64_t inner = layout.inner().phases;
     const int64_t lanes = kSumBytes / (2 * sizeof(Real) * inner * at_most(kRowMultiple, channels_));
     layout.choose(
         std::clamp<int64_t>(lanes / kSlack * kSlack, kSlack, kMostLanes), [&](const Layout& l) {
           const double tasks = ceil_div(channels_, most_rows(l, inner));
-          const double sums = thin ? 2 * round_up(l.lanes, kSlack) / 16 : product_cost(l);
-          return l.blocks * crowding(3.0 * sizeof(Real) * l.channel_size * at_once) *
+          const double sums = depth.thin ? 2 * round_up(l.lanes, kSlack) / 16 : product_cost(l);
+          return l.blocks * crowding(3.0 * sizeof(Real) * l.channel_size * depth.channels_at_once) *
                  (double(channels_) * source_channels_ * l.taps * (sums + kWeightCost) +
                   tasks * (source_channels_ * l.packing_cost(channels_last_) + kTaskCost));
         });
@@ -52,23 +52,24 @@ class ImagePlan {
   }
 
   void run(const Layout& layout) const {
-    const auto [thin, at_once] = depth_of(layout);
+    const DepthBlocks depth = depth_of(layout);
     const int64_t inner = layout.inner().phases;
     std::unique_ptr<Real[]> rearranged;
     const std::vector<Phase<Real>> phases = phases_of(c_, layout, rearranged, threads_);
     const bool guarded = sizeof(Real) == 8 || c_.precision == Precision::kHighest;
     const bool with_sum =
-        !thin && takes_all_terms() && (!guarded || is_balanced(c_, layout.taps, threads_));
+        !depth.thin && takes_all_terms() && (!guarded || is_balanced(c_, layout.taps, threads_));
     // If all channels fit, the phases share one packing. Else it takes whole blocks of depth.
     const int64_t all = groups_at_once(c_.groups, channels_) * source_channels_;
     const int64_t fit = channels_that_fit<Real>(layout.channel_size);
     const int64_t wanted = phases.size() > 1 || all > source_channels_ ? fit : at_most(fit, 16);
-    const int64_t capacity = all <= wanted ? all : at_least(1, wanted / at_once) * at_once;
+    const int64_t capacity =
+        all <= wanted ? all : at_least(1, wanted / depth.channels_at_once) * depth.channels_at_once;
     const auto& kernels = active<ConvKernels<Real>>();
     for_each_block(
         layout, inner, {.capacity = capacity, .with_sum = with_sum}, kernels.direct_bytes,
         [&](ImageTask<Real>& task, Patches<Real>& source, int64_t block, void* workspace) {
-          task.thin = thin, task.channels_at_once = at_once;
+          task.thin = depth.thin, task.channels_at_once = depth.channels_at_once;
           for (size_t phase = 0; phase < phases.size(); phase += inner) {
             task.phases = &phases[phase];
             if (aim(task, layout, block, phase / inner)) kernels.direct(task, source, workspace);

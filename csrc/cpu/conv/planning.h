@@ -8,6 +8,11 @@
 
 namespace cplx {
 
+template <typename Real>
+int vector_lanes() {
+  return active<ConvKernels<Real>>().lanes;
+}
+
 // Packed channels beyond this many bytes would push each other out of L2.
 constexpr int64_t kPatchBytes = 3 << 17;
 

@@ -23,11 +23,6 @@ Indices size_of(const Convolution<Real>& c, int64_t SpatialAxis::* size) {
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
 
-template <typename Real>
-int vector_lanes() {
-  return active<ConvKernels<Real>>().lanes;
-}
-
 // The direct route, which layout.h explains.
 struct DirectPlan {
   double cost;
