@@ -20,12 +20,14 @@ from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch._inductor.decomposition import select_decomp_table
 from torch._inductor.fx_passes.post_grad import view_to_reshape
 from torch.fx import Graph, GraphModule
+from torch.fx.experimental.symbolic_shapes import free_symbols
 
-from cplx_kernels._graph import notes
+from cplx_kernels._graph import loops, notes
 from cplx_kernels._graph.lower import RULES, lower
 from cplx_kernels._graph.nodes import tensors_in, users_line
 from cplx_kernels._graph.notes import Note
 from cplx_kernels._graph.raising import calls, raise_to_kernels
+from cplx_kernels._graph.raising.spelling import VALUE, name_of
 from cplx_kernels._runtime import backends
 from cplx_kernels._runtime.checks import check_precision
 
@@ -76,7 +78,9 @@ class _Lowering(CustomGraphPass):
     def __call__(self, graph: Graph) -> None:
         for earlier in self.earlier:
             earlier(graph)
+        loops.save_elementary_functions(graph)
         done, left = lower(graph, RULES, decompositions=select_decomp_table())
+        loops.mend(graph)
         if done:
             notes.add(Note(True, f"{len(done)} complex ops, written on their parts to be fused"))
         for node in left:
@@ -128,6 +132,25 @@ def _copy(module: GraphModule) -> GraphModule:
     return GraphModule(module, graph)
 
 
+def _gains_by_channels_last(graph: Graph) -> bool:
+    """Only 2-d convolutions do, and with dynamic shapes Inductor can fail on it (torch 2.14).
+
+    Beside any other convolution it would still put the second axis of any four last.
+    """
+    names = "conv2d", "conv_transpose2d", "convolution"
+    results = [node.meta.get(VALUE) for node in graph.nodes if name_of(node) in names]
+    return bool(results) and not free_symbols(tensors_in(results))
+
+
+def _keeps_history(graph: Graph) -> bool:
+    """Whether a buffer gets a gradient's path, which would tie each compiled step to the last."""
+    return any(
+        "_buffers_" in node.name and tensor.requires_grad and not tensor.is_leaf
+        for node in graph.find_nodes(op="placeholder")
+        for tensor in tensors_in(node.meta.get(VALUE))
+    )
+
+
 @contextmanager
 def _quietly() -> Iterator[None]:
     """Inductor takes our ops' complex operands for work that it will do slowly, and says so."""
@@ -168,6 +191,11 @@ def backend(
         notes.add(*raise_to_kernels(module, precision))
     except Exception as error:
         _warn_once("a graph's products stay as they were written, since reading it failed", error)
+    if not _gains_by_channels_last(module.graph):
+        patches.setdefault("layout_optimization", False)
+    if _keeps_history(module.graph):
+        notes.add(Note(False, "a buffer is updated with gradients on, so Inductor stays off"))
+        return module.forward
     plain = _copy(module)
     try:
         return compile_fx(module, example_inputs, _compile_part, patches, _decompositions())  # type: ignore[return-value]

@@ -72,6 +72,10 @@ std::tuple<Tensor, Tensor> kernel(const Tensor& x, const Tensor& w, const Option
   return {y, or_empty(z, x, dtype)};
 }
 
+bool is_by_columns(const Tensor& matrices) {
+  return matrices.sym_stride(-2).maybe_as_int() == 1 && matrices.sym_stride(-1).maybe_as_int() != 1;
+}
+
 // Each backward product is the forward op again, with operands transposed by their strides and
 // conjugated by flags, so gradients of every order run on the same kernels.
 struct FusedProduct : torch::autograd::Function<FusedProduct> {
@@ -86,7 +90,8 @@ struct FusedProduct : torch::autograd::Function<FusedProduct> {
         InnerOp<kernel>::call_below_autograd(x, w, bias, parameter, activation, constants,
                                              precision, conj_x, conj_w, rows_outer, keep_z);
     ctx->saved_data["call"] = c10::ivalue::Tuple::create(
-        precision, Operands{{conj_x, conj_w}, {x.is_complex(), w.is_complex()}}.pack(), rows_outer);
+        precision, Operands{{conj_x, conj_w}, {x.is_complex(), w.is_complex()}}.pack(), rows_outer,
+        is_by_columns(w));
     return save_with_epilogue(
         ctx, {w.requires_grad() ? x : Tensor(), x.requires_grad() ? w : Tensor()}, e, y, z, keep_z);
   }
@@ -101,14 +106,20 @@ struct FusedProduct : torch::autograd::Function<FusedProduct> {
 
     variable_list results(11);
     if (!dz.defined()) return results;
-    const auto gradient = [&](int of, const Tensor& incoming, const Tensor& other, bool layout) {
-      return std::get<0>(InnerOp<kernel>::call(
-          other.is_complex() ? incoming : as_complex(incoming), other.mT(), {}, {},
-          operands.complex[of] ? "identity" : "real", {}, call[0].toStringView(),
-          operands.conjugate[of], operands.conjugate_other(), layout, false));
+    // The gradient of a transposed w, such as matmul's b, is laid out as that is.
+    const auto gradient = [&](int of, const Tensor& incoming, const Tensor& other, bool layout,
+                              bool by_columns) {
+      Tensor a = other.is_complex() ? incoming : as_complex(incoming), b = other.mT();
+      bool conj_a = operands.conjugate[of], conj_b = operands.conjugate_other();
+      if (by_columns) std::swap(a, b), std::swap(conj_a, conj_b);
+      const Tensor result = std::get<0>(
+          InnerOp<kernel>::call(a, b, {}, {}, operands.complex[of] ? "identity" : "real", {},
+                                call[0].toStringView(), conj_a, conj_b, layout, false));
+      return by_columns ? result.mT() : result;
     };
-    if (ctx->needs_input_grad(0)) results[0] = gradient(0, dz, saved[1], rows_outer);
-    if (ctx->needs_input_grad(1)) results[1] = gradient(1, dz.mT(), saved[0], false);
+    if (ctx->needs_input_grad(0)) results[0] = gradient(0, dz, saved[1], rows_outer, false);
+    if (ctx->needs_input_grad(1))
+      results[1] = gradient(1, dz.mT(), saved[0], false, call[3].toBool());
     results[2] = dbias, results[3] = dparameter;
     return results;
   }

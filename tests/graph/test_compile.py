@@ -92,6 +92,28 @@ def test_a_graph_break_a_checkpoint_and_double_precision(said):
     assert any(note.rewritten and "conv" in note.text for note in said)
 
 
+def test_a_buffer_that_is_updated_with_gradients_on_lasts_for_many_steps(said):
+    class Tracking(Pair):
+        def __init__(self):
+            super().__init__(3, 4)
+            self.register_buffer("mean", torch.zeros(()))
+
+        def forward(self, x):
+            y = super().forward(x)
+            self.mean.lerp_(y.mean(), 0.1)
+            return y - y.mean()
+
+    old = Tracking()
+    new = ck.compile(copy.deepcopy(old))
+    for _ in range(3):
+        x = signal()
+        found, right = (
+            [*programs.results(m, [x], [m.re.weight]), m.mean.detach()] for m in (new, old)
+        )
+        torch.testing.assert_close(found, right, rtol=1e-4, atol=1e-4)
+    assert any(note.rewritten and "conv" in note.text for note in said)
+
+
 def test_under_autocast_results_keep_their_dtype():
     old, x = Pair(3, 4), signal()
     new = ck.compile(copy.deepcopy(old))

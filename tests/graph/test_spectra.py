@@ -65,6 +65,15 @@ def test_ways_to_pick_modes(way, count):
     assert len(cuts(way, complex_(9, 31, 33))) == count
 
 
+def test_short_transforms_along_outer_axes_become_products():
+    def function(x, z):
+        there = fft.rfft2(x, dim=(1, 2), norm="ortho")
+        return fft.irfft2(there * there, s=(7, 10), dim=(1, 2)), fft.ifft(z, 12, 1), fft.fft(x)
+
+    texts = rewrites(function, real(4, 7, 10, 32), complex_(4, 14, 200))
+    assert texts == [f"{name}, by products" for name in ("rfft2", "irfft2", "ifft")]
+
+
 def test_near_misses():
     def function(x):
         read, strided, flat = fft.fft(x), fft.fft(x + 1), fft.fft(x + 2)

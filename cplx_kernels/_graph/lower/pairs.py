@@ -20,7 +20,7 @@ def is_paired(node: Node) -> bool:
     value = node.meta.get("val")
     return (
         isinstance(value, Tensor)
-        and value.dtype in (torch.float32, torch.float64)
+        and value.dtype in (torch.float32, torch.float64, torch.bool)
         and same_sizes(value.shape[-1:], [2])
     )
 

@@ -100,8 +100,14 @@ class _Lowering:
         self._find_aliases()
         nodes = list(self.graph.nodes)
         complex_ops = [node for node in nodes if _touches_complex(node) and not viewed(node)]
+        exact, gradients = EXACT.get(), set[Node]()
         for node in nodes:
+            # What is linear in a joint graph's incoming gradients meets no branch cut.
+            incoming = node.op == "placeholder" and node.name.startswith("tangents")
+            if incoming or not gradients.isdisjoint(node.all_input_nodes):
+                gradients.add(node)
             if node.op == "call_function":
+                EXACT.set(exact and node not in gradients)
                 self._visit(node)
         for node in reversed(nodes):
             if node in self.results:
@@ -226,6 +232,11 @@ class _Lowering:
             stays_a_view = node.target is aten.view_as_complex.default
         elif isinstance(result, Parts) and not _is_complex(node) and not viewed(node):
             stays_a_view = not any(user.target in _CASTS for user in node.users)
+        elif node.target is aten.slice.Tensor and node not in self.exposed:
+            root = _bases(node)[
+                -1
+            ]  # Of a tensor that is yet to be joined, only this piece need be.
+            stays_a_view = stays_a_view and not isinstance(self.results.get(root), Parts)
         if node.users and not stays_a_view and not isinstance(result, list):
             try:
                 with self.recorder.before(node):

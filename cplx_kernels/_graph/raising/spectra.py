@@ -4,7 +4,7 @@ Only the transform is replaced. The slices, zeros and assignments around it stay
 they did, even where they overlap. With dynamic shapes, each comparison of sizes here adds a guard.
 """
 
-from collections.abc import Iterable
+import math
 from typing import Any
 
 from torch.fx import Node
@@ -19,6 +19,8 @@ from cplx_kernels._ops.spectral.modes import FEWEST_VALUES, Axis, by_product
 from cplx_kernels._runtime.backends import backend_for
 from cplx_kernels._runtime.tracing import hint
 
+_FEWEST_COLUMNS = 16
+
 
 def prune_transforms(program: Program) -> None:
     # All are judged first, since one transform may pass its zeros on to another.
@@ -32,7 +34,9 @@ def prune_transforms(program: Program) -> None:
             except Unrecordable:
                 continue
             kept = " x ".join(f"{hint(axis.modes)} of {hint(axis.stored)}" for axis in axes)
-            program.note(True, f"{op_of(node).__name__[4:]}, cut to {kept} modes", node)
+            whole = all(hint(axis.modes) == hint(axis.stored) for axis in axes)
+            how = "by products" if whole else f"cut to {kept} modes"
+            program.note(True, f"{op_of(node).__name__[4:]}, {how}", node)
             program.replace({node: new})
 
 
@@ -60,11 +64,17 @@ def _axes(program: Program, node: Any) -> list[Axis]:
     return axes if all(axis.runs for axis in axes) else []
 
 
-def _pays(node: Node, axes: Iterable[Axis]) -> bool:
-    """If the innermost step, which has the most values, drops half of them or is a product."""
+def _pays(node: Node, axes: list[Axis]) -> bool:
+    """If the innermost step, which has the most values, drops half of them or is a product.
+
+    Products also beat a whole FFT along outer axes, for which torch transposes the tensor twice.
+    """
     signal = value(node.args[0] if op_of(node) in FORWARD else node)
-    *others, last = axes
-    values, modes = hint(signal.numel()), hint(last.modes)
-    if values < FEWEST_VALUES or 2 * modes > hint(last.stored):
+    values, last = hint(signal.numel()), axes[-1]
+    short = [by_product(hint(a.modes), hint(a.length), values, signal.is_cpu) for a in axes]
+    behind = signal.shape[signal.dim() + 1 + max(axis.dim for axis in axes) :]
+    if all(short) and hint(math.prod(behind)) >= _FEWEST_COLUMNS:
+        return True
+    if values < FEWEST_VALUES or 2 * hint(last.modes) > hint(last.stored):
         return False
-    return bool(others) or by_product(modes, hint(last.length), values, signal.is_cpu)
+    return len(axes) > 1 or short[-1]

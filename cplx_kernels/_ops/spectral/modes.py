@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from cplx_kernels._ops.product.functions import matmul
@@ -59,10 +60,10 @@ def cut(x: Tensor, dim: int, runs: Runs) -> Tensor:
 
 def pasted(x: Tensor, dim: int, runs: Runs, size: int) -> Tensor:
     """The inverse of `cut`, with zeros elsewhere."""
-    shape = list(x.shape)
-    shape[dim] = size
-    whole, done = x.new_zeros(shape), 0
-    for start, stop in runs:
+    (start, stop), *others = runs
+    done, inner = stop - start, [0, 0] * (-1 - dim)
+    whole = F.pad(x.narrow(dim, 0, done), [*inner, start, size - stop])
+    for start, stop in others:
         whole.narrow(dim, start, stop - start).copy_(x.narrow(dim, done, stop - start))
         done += stop - start
     return whole

@@ -125,3 +125,11 @@ def test_complex128(backend):
     )
     assert_matches(ck.matmul, ck.reference.matmul, x[1:].real, weight.mT, limit=1e-14)
     assert_matches(ck.modewise_linear, einsum, x.real, weight, limit=1e-14)
+
+
+@pytest.mark.parametrize("batch", [(), (2,)])
+def test_the_gradient_of_b_is_laid_out_as_b_is(batch):
+    a, b = leaf((*batch, 4, 5), "cpu"), leaf((*batch, 5, 5), "cpu")
+    for operand in (b, b.mT):
+        (grad,) = torch.autograd.grad(ck.matmul(a, operand).abs().sum(), operand)
+        assert grad.stride() == operand.stride()
