@@ -1,6 +1,7 @@
 """Real views of complex tensors, and sparse, nested and distributed tensors."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -117,6 +118,8 @@ def as_complex(reals: Tensor) -> Tensor:
     return torch.view_as_complex(pairs.clone(memory_format=torch.contiguous_format))
 
 
-def without_autocast(like: Tensor) -> torch.autocast:
+def without_autocast(like: Tensor) -> AbstractContextManager[Any]:
     """Autocast would round the real views to 16 bits, for which there is no complex type."""
+    if not (torch.compiler.is_compiling() or torch._C._is_any_autocast_enabled()):
+        return nullcontext()
     return torch.autocast("cpu" if like.is_meta else like.device.type, enabled=False)

@@ -8,6 +8,7 @@ from cplx_kernels._ops.attention.functions import attend_with_weights, scaled_do
 from cplx_kernels._ops.product.functions import linear
 from cplx_kernels._runtime.checks import check_precision, layer_dtype
 from cplx_kernels._runtime.tracing import traced_whole
+from cplx_kernels.nn._base import tensors_of
 from cplx_kernels.nn.linear import Linear
 
 
@@ -113,7 +114,10 @@ class MultiheadAttention(torch.nn.Module):
                 torch.nn.init.zeros_(parameter)
 
     def _project(self, query: Tensor, key: Tensor, value: Tensor) -> list[Tensor]:
-        packed, bias, precision = self.in_proj_weight, self.in_proj_bias, self.precision
+        packed, bias, precision = (
+            *tensors_of(self, "in_proj_weight", "in_proj_bias"),
+            self.precision,
+        )
         if packed is not None and query is key and key is value:
             return list(linear(query, packed, bias, precision=precision).chunk(3, -1))
         separate = self.q_proj_weight, self.k_proj_weight, self.v_proj_weight
@@ -128,7 +132,7 @@ class MultiheadAttention(torch.nn.Module):
         self, q: Tensor, keys: int, attn_mask: Tensor | None, padding: Tensor | None
     ) -> Tensor | None:
         """The sum of the two masks, which broadcasts to (N, heads, L, S)."""
-        batch, queries = q.shape[:2]
+        queries, batch = q.shape[:2]
         mask = None
         if attn_mask is not None:
             shapes = [(queries, keys), (batch * self.num_heads, queries, keys)]
@@ -155,11 +159,11 @@ class MultiheadAttention(torch.nn.Module):
         batched = query.dim() == 3
         q, k, v = self._project(query, key, value)
         if q.dim() == 2:
-            q, k, v = q[None], k[None], v[None]
+            q, k, v = q[:, None], k[:, None], v[:, None]
             key_padding_mask = None if key_padding_mask is None else key_padding_mask[None]
-        elif batched and not self.batch_first:
+        elif batched and self.batch_first:
             q, k, v = q.movedim(0, -2), k.movedim(0, -2), v.movedim(0, -2)
-        if q.dim() != 3 or k.dim() != 3 or k.shape != v.shape or q.shape[0] != k.shape[0]:
+        if q.dim() != 3 or k.dim() != 3 or k.shape != v.shape or q.shape[1] != k.shape[1]:
             raise RuntimeError(
                 f"query, key and value have shapes {list(query.shape)}, {list(key.shape)} and "
                 f"{list(value.shape)}, but must all have 2 dimensions or all 3, with one batch "
@@ -170,26 +174,27 @@ class MultiheadAttention(torch.nn.Module):
         fused_causal = is_causal and key_padding_mask is None
         fused_causal = fused_causal and not (need_weights or extra or zeros)
         if is_causal and attn_mask is None and not fused_causal:
-            attn_mask = q.new_ones(q.shape[1], k.shape[1], dtype=torch.bool).triu(1)
-        mask = None if fused_causal else self._mask(q, k.shape[1], attn_mask, key_padding_mask)
+            attn_mask = q.new_ones(q.shape[0], k.shape[0], dtype=torch.bool).triu(1)
+        mask = None if fused_causal else self._mask(q, k.shape[0], attn_mask, key_padding_mask)
         for more in (*extra, *zeros):
             k, v = (
-                torch.cat([old, new.expand(q.shape[0], 1, -1)], 1)
+                torch.cat([old, new.expand(1, q.shape[1], -1)])
                 for old, new in zip((k, v), more, strict=True)
             )
             mask = None if mask is None else F.pad(mask, (0, 1))
 
-        q, k, v = (z.unflatten(-1, (self.num_heads, -1)).transpose(1, 2) for z in (q, k, v))
         dropout, weights = self.dropout if self.training else 0.0, None
         if need_weights:
-            heads, weights = attend_with_weights(q, k, v, mask, dropout)
+            joined, weights = attend_with_weights(q, k, v, self.num_heads, mask, dropout)
             weights = weights.mean(1) if average_attn_weights else weights
         else:
+            q, k, v = (z.unflatten(-1, (self.num_heads, -1)).movedim(0, 2) for z in (q, k, v))
             heads = scaled_dot_product_attention(q, k, v, mask, dropout, fused_causal)
-        joined = heads.transpose(1, 2).flatten(2)
+            joined = heads.movedim(2, 0)
         if not batched:
-            return self.out_proj(joined[0]), None if weights is None else weights[0]
-        return self.out_proj(joined if self.batch_first else joined.transpose(0, 1)), weights
+            return self.out_proj(joined.flatten(1)), None if weights is None else weights[0]
+        joined = joined.transpose(0, 1) if self.batch_first else joined
+        return self.out_proj(joined.flatten(2)), weights
 
     def extra_repr(self) -> str:
         return f"{self.embed_dim}, {self.num_heads}, batch_first={self.batch_first}"

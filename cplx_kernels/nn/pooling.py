@@ -154,7 +154,7 @@ class AvgPool3d(_OnParts, torch.nn.AvgPool3d):
         return pooling.avg_pool3d(input, *_mean_window(self), self.divisor_override)
 
 
-class AdaptiveAvgPool1d(_OnParts, torch.nn.AdaptiveAvgPool1d):
+class AdaptiveAvgPool1d(torch.nn.AdaptiveAvgPool1d):
     """Takes the complex mean over windows that are chosen to give an output of a fixed size.
 
     Args:
@@ -168,13 +168,11 @@ class AdaptiveAvgPool1d(_OnParts, torch.nn.AdaptiveAvgPool1d):
         torch.Size([1, 3, 2])
     """
 
-    _axes = 1
-
-    def _resample(self, input: Tensor) -> Tensor:
+    def forward(self, input: Tensor) -> Tensor:
         return pooling.adaptive_avg_pool1d(input, self.output_size)
 
 
-class AdaptiveAvgPool2d(_OnParts, torch.nn.AdaptiveAvgPool2d):
+class AdaptiveAvgPool2d(torch.nn.AdaptiveAvgPool2d):
     """Takes the complex mean over windows that are chosen to give an output of a fixed size.
 
     Args:
@@ -188,13 +186,11 @@ class AdaptiveAvgPool2d(_OnParts, torch.nn.AdaptiveAvgPool2d):
         torch.Size([1, 3, 2, 2])
     """
 
-    _axes = 2
-
-    def _resample(self, input: Tensor) -> Tensor:
+    def forward(self, input: Tensor) -> Tensor:
         return pooling.adaptive_avg_pool2d(input, self.output_size)
 
 
-class AdaptiveAvgPool3d(_OnParts, torch.nn.AdaptiveAvgPool3d):
+class AdaptiveAvgPool3d(torch.nn.AdaptiveAvgPool3d):
     """Takes the complex mean over windows that are chosen to give an output of a fixed size.
 
     Args:
@@ -208,9 +204,7 @@ class AdaptiveAvgPool3d(_OnParts, torch.nn.AdaptiveAvgPool3d):
         torch.Size([1, 3, 2, 2, 2])
     """
 
-    _axes = 3
-
-    def _resample(self, input: Tensor) -> Tensor:
+    def forward(self, input: Tensor) -> Tensor:
         return pooling.adaptive_avg_pool3d(input, self.output_size)
 
 

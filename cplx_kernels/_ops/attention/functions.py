@@ -87,15 +87,25 @@ def scaled_dot_product_attention(
 
 
 def attend_with_weights(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout_p: float
+    query: Tensor, key: Tensor, value: Tensor, heads: int, mask: Tensor | None, dropout_p: float
 ) -> tuple[Tensor, Tensor]:
-    """Attention that also returns its weights, which the fused kernel never stores."""
+    """Attention that also returns its weights, which the fused kernel never stores.
+
+    The operands and the result are (length, N, heads x width), and the weights (N, heads, L, S).
+    """
+    (queries, batch, features), keys = query.shape, key.shape[0]
+    count, width = batch * heads, features // heads
+    q, k, v = (
+        torch.view_as_real(z.resolve_conj()).reshape(z.shape[0], count, 2 * width).transpose(0, 1)
+        for z in (query, key, value)
+    )
     with without_autocast(query):
-        scores = (as_reals(query) * query.shape[-1] ** -0.5) @ as_reals(key).mT
+        scores = torch.bmm(q * width**-0.5, k.mT).view(batch, heads, queries, keys)
         if mask is None:
             weights = scores.softmax(-1)
         else:
             blind = mask.isneginf().all(-1, keepdim=True)
             weights = (scores + mask.masked_fill(blind, 0)).softmax(-1).masked_fill(blind, 0)
         weights = F.dropout(weights, dropout_p) if dropout_p else weights
-        return as_complex(weights @ as_reals(value)), weights
+        mixed = torch.bmm(weights.flatten(0, 1), v).transpose(0, 1)
+    return torch.view_as_complex(mixed.reshape(queries, batch, features, 2)), weights

@@ -153,6 +153,8 @@ def _mean_pool_of(name: str, axes: int) -> Callable[..., Tensor]:
         """
         if name == "adaptive_avg_pool" and [*arguments, *options.values()] in whole:
             check_rank(input, axes)
+            if not input.requires_grad:  # A mean's gradient divides every element.
+                return input.mean(tuple(range(-axes, 0)), keepdim=True)
             total = input.sum(tuple(range(-axes, 0)), keepdim=True)
             return total / math.prod(input.shape[-axes:])
         call = f"{name}{axes}d", arguments, tuple(options.items())
