@@ -72,10 +72,10 @@ def train(layer: nn.Module, x: torch.Tensor, grad: torch.Tensor) -> object:
     return torch.autograd.grad(layer(x), [x, *layer.parameters()], grad)
 
 
-def steps(word: str) -> Iterator[tuple[str, Step]]:
+def steps(word: str, scale: int) -> Iterator[tuple[str, Step]]:
     for title, (build, shape) in CASES.items():
         if word in title:
-            layer, x = build(), torch.randn(shape, dtype=torch.complex64)
+            layer, x = build(), torch.randn(scale * shape[0], *shape[1:], dtype=torch.complex64)
             if "channels last" in title:
                 x = x.contiguous(memory_format=torch.channels_last)
             yield title, partial(train, layer, x.requires_grad_(), torch.randn_like(layer(x)))
@@ -148,6 +148,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.split("\n")[0])
     parser.add_argument("--threads", type=int, nargs="+", default=[16, 64])
     parser.add_argument("--only", default="", help="a word of the rows' titles")
+    parser.add_argument("--scale", type=int, default=1, help="multiplies each batch")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument(
         "--crowd", type=int, help="also run so many real threads; set OMP_WAIT_POLICY=passive"
@@ -159,7 +160,9 @@ def main() -> None:
         columns |= {f"Efficiency on {n}": "{:.0%}", f"Serial share on {n}": "{:.0%}"}
     if options.crowd:
         columns[f"Processor time, {options.crowd} threads / 2"] = "{:.2f}"
-    stored.save(options.out, columns, (row(*each, options) for each in steps(options.only)))
+    stored.save(
+        options.out, columns, (row(*each, options) for each in steps(options.only, options.scale))
+    )
 
 
 if __name__ == "__main__":

@@ -60,7 +60,7 @@ CPLX_EXPORT const char* instruction_set();
 // Returns false, and changes nothing, if this processor or build has no set of that name.
 CPLX_EXPORT bool use_instruction_set(const char* name);
 
-// Asks for huge pages under a large buffer that is about to be written for the first time.
-CPLX_EXPORT void advise_huge_pages(void* data, int64_t bytes);
+// Gets huge pages under a large buffer that these threads are about to write for the first time.
+CPLX_EXPORT void prepare_pages(void* data, int64_t bytes, Threads threads);
 
 }  // namespace cplx

@@ -112,7 +112,8 @@ ViewOf<Real> repeated_rows(const Tensor& tensor) {
 inline int64_t groups(const Tensor& tensor) { return tensor.dim() == 3 ? tensor.size(0) : 1; }
 
 inline const Tensor& fresh_output(const Tensor& tensor) {
-  if (tensor.defined()) advise_huge_pages(tensor.data_ptr(), tensor.nbytes());
+  if (tensor.defined() && tensor.is_cpu())
+    prepare_pages(tensor.data_ptr(), tensor.nbytes(), torch_threads());
   return tensor;
 }
 

@@ -74,3 +74,12 @@ def test_a_plan_for_many_threads_gives_the_same_result_and_marks_each_task():
     assert torch.equal(found, right)
     assert [task for _, task, _ in marks] == [*range(len(marks) - 1), -1]
     assert len(marks) > marks[0][2] >= 15
+
+
+def test_sharing_out_the_pages_of_a_large_result_changes_no_value(threads):
+    """The recurrence's backward has by then written one step of its result."""
+    tensors, grad, found = [0.1 * randn(1, 1, 4096), randn(2, 520, 4096)], randn(2, 520, 4096), []
+    for count in 1, 16:
+        threads(count)
+        found.append(results(ck.linear_recurrence, tensors, grad))
+    assert all(map(torch.equal, *found))

@@ -10,7 +10,7 @@
 #include <memory>
 #include <new>
 
-#include "machine.h"
+#include "tasks.h"
 
 namespace cplx {
 namespace {
@@ -42,7 +42,7 @@ int64_t level2_bytes() {
 }
 
 // A fresh large tensor otherwise costs a page fault every 4 KB, which can outweigh its product.
-void advise_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t bytes) {
+static void advise_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t bytes) {
 #if defined(MADV_HUGEPAGE)
   const int64_t address = reinterpret_cast<intptr_t>(data);
   const int64_t begin = round_up(address, kHugePage),
@@ -50,6 +50,16 @@ void advise_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t byt
   // Only advice: a refusal changes nothing but speed.
   if (end > begin) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
 #endif
+}
+
+// Tasks that each write a little of every page would all wait for the same ones to be cleared. So
+// many threads first share out the pages of a buffer too large for the allocator to have kept.
+void prepare_pages(void* data, int64_t bytes, Threads threads) {
+  advise_huge_pages(data, bytes);
+  if (threads.count < 8 || bytes < 16 * kHugePage) return;
+  for_each_task(bytes / kHugePage, threads, [&](int64_t page) {
+    __atomic_fetch_add(static_cast<volatile char*>(data) + page * kHugePage, 0, __ATOMIC_RELAXED);
+  });
 }
 
 // On huge pages the packed blocks are contiguous in physical memory, and so fill L2 evenly.
