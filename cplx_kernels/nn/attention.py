@@ -114,10 +114,8 @@ class MultiheadAttention(torch.nn.Module):
                 torch.nn.init.zeros_(parameter)
 
     def _project(self, query: Tensor, key: Tensor, value: Tensor) -> list[Tensor]:
-        packed, bias, precision = (
-            *tensors_of(self, "in_proj_weight", "in_proj_bias"),
-            self.precision,
-        )
+        packed, bias = tensors_of(self, "in_proj_weight", "in_proj_bias")
+        precision = self.precision
         if packed is not None and query is key and key is value:
             return list(linear(query, packed, bias, precision=precision).chunk(3, -1))
         separate = self.q_proj_weight, self.k_proj_weight, self.v_proj_weight

@@ -190,7 +190,7 @@ def _summands(x: Any, depth: int = 2) -> list[Any]:
 def _is_square(x: Any) -> bool:
     if not isinstance(x, Node) or x.target not in (aten.pow.Tensor_Scalar, aten.mul.Tensor):
         return False
-    return x.args[1] is x.args[0] if x.target is aten.mul.Tensor else x.args[1] == 2
+    return bool(x.args[1] == (x.args[0] if x.target is aten.mul.Tensor else 2))
 
 
 def _reshaped(source: Whole, old: list[Any], new: list[Any]) -> Whole | None:
