@@ -77,7 +77,6 @@ def sections(device: torch.device, quick: bool) -> Iterator[Section]:
     for activation in ("modrelu", "cardioid", "gabor"):
         yield Section("dense", dense, activation, backward=True)
     yield Section("awkward", AWKWARD)
-    yield Section("awkward", [Shape(16384, 64, 64, "awkward")], backward=True)
     for backward in (False, True):
         yield Section("unlisted", unlisted(), backward=backward)
     for activation in ("relu", "tanh"):

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import torch
 from torch import SymInt
 from torch.fx import Proxy
 from torch.nn import Module
@@ -38,6 +39,11 @@ def constant_when_compiled(function: Function) -> Function:
     """As `torch.compiler.assume_constant_result`, which would import Dynamo."""
     function._dynamo_marked_constant = True  # type: ignore[attr-defined]
     return function
+
+
+def is_exporting() -> bool:
+    """Torch 2.11's own function also says so under `torch.compile`."""
+    return torch.compiler._is_exporting_flag
 
 
 def hint(size: Any) -> Any:

@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import PackedSequence
 from cplx_kernels._ops.recurrence import gated
 from cplx_kernels._ops.recurrence.checks import checked
 from cplx_kernels._runtime.checks import check_tensors, layer_dtype
-from cplx_kernels._runtime.tracing import traced_whole
+from cplx_kernels._runtime.tracing import is_exporting, traced_whole
 from cplx_kernels._runtime.transformable import is_transformed
 from cplx_kernels.nn._base import tensors_of
 
@@ -87,7 +87,7 @@ class _Layer(torch.nn.RNNBase):
             states = [self.permute_hidden(state, packed.unsorted_indices) for state in states]
             return packed._replace(data=y), _as_returned(states)
         # Torch's fused kernels take no part in torch.func.
-        if is_transformed() or (not torch.compiler.is_exporting() and len(x) <= _FEW_STEPS):
+        if is_transformed() or (not is_exporting() and len(x) <= _FEW_STEPS):
             y, states = gated.by_steps(self.mode, x, states, layers, dropout)
         else:
             y, states = gated.fused(self.mode, x, states, layers, dropout, self.training, None)

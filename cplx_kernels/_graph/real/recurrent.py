@@ -51,7 +51,10 @@ def _unrolled(op: Any, x: Tensor, *rest: Any) -> Any:
 
 def _lstm(x: Tensor, hx: Any, *rest: Any) -> Any:
     plain = not x.is_complex() and hx[0].shape[2] == hx[1].shape[2]
-    return NotImplemented if plain else _unrolled(aten.lstm.input, x, hx, *rest)
+    if plain:
+        return NotImplemented
+    y, h, c = _unrolled(aten.lstm.input, x, hx, *rest)
+    return y, h.reshape(hx[0].shape), c.reshape(hx[1].shape)  # Torch 2.11 gives them an axis more.
 
 
 def _gru(x: Tensor, *rest: Any) -> Any:

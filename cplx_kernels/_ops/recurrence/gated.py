@@ -15,6 +15,7 @@ from torch import Tensor
 from cplx_kernels._ops.product.functions import linear
 from cplx_kernels._runtime.layouts import as_complex, as_reals, without_autocast
 from cplx_kernels._runtime.routing import shortcut
+from cplx_kernels._runtime.tracing import is_exporting
 
 
 class Weights(NamedTuple):
@@ -108,7 +109,7 @@ def fused(
         training,
         both_ways,
     )
-    run = _run_in_torch if torch.compiler.is_exporting() else _run_uncompiled
+    run = _run_in_torch if is_exporting() else _run_uncompiled
     with without_autocast(x):
         if batch_sizes is None:
             y, *finals = run(mode, as_reals(x), *rest, False)
