@@ -132,3 +132,7 @@ def test_an_image_without_a_batch_is_not_taken_for_a_batch_of_lines():
     x = torch.randn(IMAGE, dtype=torch.complex64)
     for layer in ck.nn.AvgPool2d(2), ck.nn.AdaptiveAvgPool2d(3), ck.nn.MaxPool2d(2):
         torch.testing.assert_close(layer(x[0]), layer(x)[0])
+
+
+def test_global_pooling_takes_integers():
+    assert ck.adaptive_avg_pool1d(torch.tensor([[[1, 2]]]), 1).item() == 1.5

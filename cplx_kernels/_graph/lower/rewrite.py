@@ -233,9 +233,8 @@ class _Lowering:
         elif isinstance(result, Parts) and not _is_complex(node) and not viewed(node):
             stays_a_view = not any(user.target in _CASTS for user in node.users)
         elif node.target is aten.slice.Tensor and node not in self.exposed:
-            root = _bases(node)[
-                -1
-            ]  # Of a tensor that is yet to be joined, only this piece need be.
+            # Of a tensor that is yet to be joined, only this piece need be.
+            root = _bases(node)[-1]
             stays_a_view = stays_a_view and not isinstance(self.results.get(root), Parts)
         if node.users and not stays_a_view and not isinstance(result, list):
             try:

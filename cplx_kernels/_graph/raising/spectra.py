@@ -19,6 +19,7 @@ from cplx_kernels._ops.spectral.modes import FEWEST_VALUES, Axis, by_product
 from cplx_kernels._runtime.backends import backend_for
 from cplx_kernels._runtime.tracing import hint
 
+#: With fewer values than this behind the transformed axes, a whole FFT stays one.
 _FEWEST_COLUMNS = 16
 
 

@@ -49,9 +49,9 @@ def _fold(layer: Any, weights: list[Any], dim: int, constants: Constants, *cut: 
 def fold_transposes(graph: Graph, constants: Constants) -> None:
     editor = Editor(graph)
     for node in calls(graph):
-        source: Any
-        order: Any
-        source, order = node.args if node.target is PERMUTE else (None, [])
+        if node.target is not PERMUTE:
+            continue
+        source, order = arguments(node).values()
         moved = next((i for i, axis in enumerate(order) if i != axis), None)
         if moved is None or not all(isinstance(n, int) and n for n in shape_of(node)[moved:]):
             continue

@@ -66,10 +66,9 @@ class _Joiner(Editor):
         self.found, self.depth = {}, 0
 
     def stack(self, node: Node) -> Any:
-        whole = self.whole(*arguments(node)["tensors"])
-        return (
-            whole.pairs(arguments(node)["dim"] % len(shape_of(node))) if whole else NotImplemented
-        )
+        given = arguments(node)
+        whole = self.whole(*given["tensors"])
+        return whole.pairs(given["dim"] % len(shape_of(node))) if whole else NotImplemented
 
     def squared_modulus(self, node: Node) -> Any:
         """re^2 + im^2, with or without one more term, as a sum over the parts."""

@@ -153,7 +153,8 @@ def _mean_pool_of(name: str, axes: int) -> Callable[..., Tensor]:
         """
         if name == "adaptive_avg_pool" and [*arguments, *options.values()] in whole:
             check_rank(input, axes)
-            if not input.requires_grad:  # A mean's gradient divides every element.
+            # A mean's gradient divides every element, and it takes no integers.
+            if input.is_complex() and not input.requires_grad:
                 return input.mean(tuple(range(-axes, 0)), keepdim=True)
             total = input.sum(tuple(range(-axes, 0)), keepdim=True)
             return total / math.prod(input.shape[-axes:])
